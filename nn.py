@@ -1,0 +1,191 @@
+"""Neural networks with handwritten backpropagation. Nothing here knows about RL.
+
+A batch is a matrix with one example in each row. For a scalar loss L, `dx` means ∂L/∂x and
+has the shape of x. A forward pass returns its output and a tape: whatever its backward pass
+will need. Layers remember nothing about a call, so one call cannot spoil another's gradient.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+
+
+@lru_cache(maxsize=64)
+def constant(value: float, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """A shared, read-only array of one value, so that no pass spends time making it."""
+    array = np.full(shape, value, dtype)
+    array.flags.writeable = False
+    return array
+
+
+class Layer:
+    """One differentiable step from x to y."""
+
+    params: Sequence[Array] = ()
+
+    def forward(self, x: Array) -> tuple[Array, Any]:
+        """Return y and the tape."""
+        raise NotImplementedError
+
+    def backward(self, tape: Any, dy: Array) -> Array:
+        """Return dx."""
+        raise NotImplementedError
+
+    def param_gradients(self, tape: Any, dy: Array) -> Sequence[Array]:
+        """Return ∂L/∂p for each p in `params`."""
+        return ()
+
+
+class Dense(Layer):
+    """y = xW + b. From yᵢₖ = Σⱼ xᵢⱼWⱼₖ + bₖ: dx = dy Wᵀ, dW = xᵀ dy, db = Σᵢ dyᵢ."""
+
+    def __init__(self, n_in: int, n_out: int, rng: np.random.Generator, limit: float = 0) -> None:
+        limit = limit or 1 / math.sqrt(n_in)
+        self.params = [rng.uniform(-limit, limit, shape) for shape in [(n_in, n_out), (n_out,)]]
+
+    def forward(self, x: Array) -> tuple[Array, Array]:
+        W, b = self.params
+        y = x.dot(W)  # `dot`, because `@` is several times slower on one-column matrices
+        y += b
+        return y, x
+
+    def backward(self, x: Array, dy: Array) -> Array:
+        W, _ = self.params
+        return dy.dot(W.T)
+
+    def param_gradients(self, x: Array, dy: Array) -> Sequence[Array]:
+        ones = constant(1, (len(dy),), dy.dtype)  # a product with ones is a fast sum
+        return x.T.dot(dy), ones.dot(dy)
+
+
+class ReLU(Layer):
+    """y = max(x, 0), so dx = dy where y > 0, and 0 elsewhere."""
+
+    def forward(self, x: Array) -> tuple[Array, Array]:
+        y = np.maximum(x, constant(0, x.shape, x.dtype))
+        return y, y
+
+    def backward(self, y: Array, dy: Array) -> Array:
+        return dy * (y > 0)
+
+
+class Tanh(Layer):
+    """y = tanh(x), so dx = dy (1 − y²)."""
+
+    def forward(self, x: Array) -> tuple[Array, Array]:
+        y = np.tanh(x)
+        return y, y
+
+    def backward(self, y: Array, dy: Array) -> Array:
+        return dy * (1 - y * y)
+
+
+class LayerNorm(Layer):
+    """y = (x − mean x) / σ along each row, so dx = (dy − mean dy − y mean(dy y)) / σ."""
+
+    def forward(self, x: Array) -> tuple[Array, tuple[Array, Array]]:
+        y = x - row_mean(x)
+        sigma = np.sqrt(row_mean(y * y) + 1e-5)
+        y /= sigma
+        return y, (y, sigma)
+
+    def backward(self, tape: tuple[Array, Array], dy: Array) -> Array:
+        y, sigma = tape
+        return (dy - row_mean(dy) - y * row_mean(dy * y)) / sigma
+
+
+def row_mean(x: Array) -> Array:
+    n = x.shape[1]
+    return x.dot(constant(1 / n, (n, 1), x.dtype))
+
+
+class Network:
+    """Layers in sequence. Their parameters become views of one flat vector, `params`."""
+
+    def __init__(self, layers: Sequence[Layer], dtype: DTypeLike = np.float32) -> None:
+        self.layers = layers
+        self.params = flatten([p for layer in layers for p in layer.params]).astype(dtype)
+        end = 0
+        for layer in layers:
+            views = []
+            for p in layer.params:
+                start, end = end, end + p.size
+                views.append(self.params[start:end].reshape(p.shape))
+            layer.params = views
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Network, (self.layers, self.params.dtype)  # a deepcopy must rebuild the views
+
+    def __call__(self, x: Array) -> Array:
+        for layer in self.layers:
+            x, _ = layer.forward(x)
+        return x
+
+    def forward(self, x: Array) -> tuple[Array, list[Any]]:
+        tapes = []
+        for layer in self.layers:
+            x, tape = layer.forward(x)
+            tapes.append(tape)
+        return x, tapes
+
+    def input_gradient(self, tapes: list[Any], dy: Array) -> Array:
+        """∂L/∂x: the chain rule, from the last layer back to the first."""
+        for layer, tape in zip(self.layers[::-1], tapes[::-1], strict=True):
+            dy = layer.backward(tape, dy)
+        return dy
+
+    def param_gradient(self, tapes: list[Any], dy: Array) -> Array:
+        """∂L/∂params: the same walk, collecting each layer's share on the way."""
+        grads: list[Array] = []
+        for layer, tape in zip(self.layers[::-1], tapes[::-1], strict=True):
+            grads[:0] = layer.param_gradients(tape, dy)
+            if layer is not self.layers[0]:  # nobody needs the first layer's dx
+                dy = layer.backward(tape, dy)
+        return flatten(grads)
+
+
+def flatten(arrays: Sequence[Array]) -> Array:
+    return np.concatenate(arrays, axis=None)
+
+
+def mlp(
+    sizes: Sequence[int], rng: np.random.Generator, last_limit: float = 0, norm: bool = False
+) -> list[Layer]:
+    """The layers of a multilayer perceptron: Dense, ReLU, Dense, ReLU, …, Dense."""
+    layers: list[Layer] = []
+    for n_in, n_out in pairwise(sizes[:-1]):
+        layers += [Dense(n_in, n_out, rng), *([LayerNorm()] if norm else []), ReLU()]
+    return [*layers, Dense(sizes[-2], sizes[-1], rng, last_limit)]
+
+
+class Adam:
+    """Gradient descent that scales each parameter's step (Kingma and Ba, 2015)."""
+
+    def __init__(self, params: Array) -> None:
+        self.m = np.zeros_like(params)  # running mean of the gradient
+        self.v = np.zeros_like(params)  # running mean of its square
+        self.t = 0
+
+    def step(self, params: Array, grad: Array, lr: float) -> None:
+        """params −= lr m̂ / (√v̂ + ε), where the hats undo the bias from starting at zero."""
+        beta1, beta2, epsilon = 0.9, 0.999, 1e-8
+        self.t += 1
+        self.m += (1 - beta1) * (grad - self.m)
+        self.v += (1 - beta2) * (grad * grad - self.v)
+        m_bias, v_bias = 1 - beta1**self.t, math.sqrt(1 - beta2**self.t)
+        params -= lr * v_bias / m_bias * self.m / (np.sqrt(self.v) + epsilon * v_bias)
+        if self.t % 100 == 0:  # a dead ReLU's moments decay into subnormal floats, which are slow
+            for moment in (self.m, self.v):
+                moment[np.abs(moment) < 1e-25] = 0
+
+
+def polyak(target: Array, online: Array, tau: float) -> None:
+    """target ← τ online + (1 − τ) target."""
+    target += tau * (online - target)
