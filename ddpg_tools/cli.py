@@ -1,0 +1,83 @@
+"""Command-line plumbing: flags made from the settings' definitions, and one-line errors."""
+
+import argparse
+import io
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from typing import Any, NoReturn
+
+from ddpg_np import Settings
+from ddpg_tools.config import Config
+from ddpg_tools.errors import DDPGError
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message} (see --help)\n")
+
+
+def whole(text: str) -> int:
+    """A whole number, written as 100000, 100_000 or 1e5."""
+    if text.isdecimal():
+        return int(text)
+    if "e" in text.lower() or "." not in text:  # 15.000 could mean fifteen or fifteen thousand
+        try:
+            if float(text).is_integer():
+                return int(float(text))
+        except ValueError:
+            pass
+    raise argparse.ArgumentTypeError(f"write a whole number such as 15000 or 1e5, not {text!r}")
+
+
+def positive(text: str) -> int:
+    if (number := whole(text)) < 1:
+        raise argparse.ArgumentTypeError(f"must be at least 1, not {text}")
+    return number
+
+
+def parse(argv: Sequence[str] | None = None) -> dict[str, Any]:
+    """Only the flags that were typed, so that a preset or a saved run can supply the rest."""
+    parser = Parser(
+        description="Train DDPG. The defaults shown are the general ones; see --preset.",
+        usage="%(prog)s [--env ID] [--out DIR | --resume DIR] [settings]",
+        argument_default=argparse.SUPPRESS,
+        allow_abbrev=False,
+    )
+    run, agent = parser.add_argument_group("the run"), parser.add_argument_group("the agent")
+    run.add_argument("--out", metavar="DIR", help="the run's folder (default: a new one in runs/)")
+    run.add_argument("--resume", metavar="DIR", help="finish this run; --steps N extends it")
+    for spec in fields(Config):
+        default, allowed, shown = spec.default, spec.metadata["allowed"], str(spec.default)
+        options: dict[str, Any]
+        if isinstance(default, bool):
+            options, shown = {"action": argparse.BooleanOptionalAction}, "on" if default else "off"
+        elif isinstance(default, tuple):
+            options = {"type": whole, "nargs": "+", "metavar": "N"}
+            shown = " ".join(map(str, default))
+        elif isinstance(default, int):
+            options = {"type": whole, "metavar": "N"}
+        elif isinstance(default, float):
+            options = {"type": float, "metavar": "X"}
+        else:
+            options = {"metavar": allowed or "TEXT"}
+        (agent if hasattr(Settings, spec.name) else run).add_argument(
+            "--" + spec.name.replace("_", "-"),
+            help=f"{spec.metadata['meaning']} (default: {shown})",
+            **options,
+        )
+    return vars(parser.parse_args(argv))
+
+
+def report_errors(command: Callable[[], object]) -> int:
+    """Run a command and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every pipe can carry γ
+    try:
+        command()
+    except DDPGError as error:
+        print("error:", " ".join(str(error).split()), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,52 @@
+"""Progress on standard output: one live line on a terminal, plain lines in a pipe."""
+
+import os
+import shutil
+import sys
+import time
+
+from ddpg_tools.folder import Row
+
+
+class Display:
+    def __init__(self, step: int, steps: int) -> None:
+        self.first, self.steps = step, steps
+        self.terminal = sys.stdout.isatty()
+        self.started = self.drawn = time.monotonic()
+        self.width = 0  # of the live line now on the screen
+
+    def say(self, text: str) -> None:
+        self._write(f"{self._erase()}{text}\n")
+
+    def row(self, row: Row) -> None:
+        names = {"train_return": "training return", "eval_return": "noise-free", "mean_q": "mean Q"}
+        cells = [
+            f"{label} {row[name]:<9.5g}" for name, label in names.items() if row[name] is not None
+        ]
+        self.say(f"step {row['step']:<8} {' '.join(cells)} {row['seconds']:.1f} s")
+
+    def tick(self, step: int) -> None:
+        if self.terminal and (now := time.monotonic()) > self.drawn + 0.2:
+            self.drawn, rate = now, (step - self.first) / (now - self.started)
+            minutes, seconds = divmod(round((self.steps - step) / rate), 60)
+            line = (
+                f"{step / self.steps:4.0%}  step {step} of {self.steps}  "
+                f"{rate:.0f} steps/s  {minutes}:{seconds:02} left"
+            )[: shutil.get_terminal_size().columns - 1]
+            self._write(self._erase() + line)
+            self.width = len(line)
+
+    def close(self) -> None:
+        self._write(self._erase())
+
+    def _erase(self) -> str:
+        width, self.width = self.width, 0
+        return f"\r{' ' * width}\r" if width else ""
+
+    def _write(self, text: str) -> None:
+        try:
+            print(text, end="", flush=True)
+        except (
+            OSError
+        ):  # the reader has gone, as after `| head`; the run is worth more than its log
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
