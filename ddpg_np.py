@@ -50,8 +50,8 @@ class Settings:
 
 
 def join(s: Array, a: Array) -> Array:
-    """The critic's input: state and action side by side."""
-    return np.concatenate((s, a), axis=1)
+    """The critic's input: the state on top of the action."""
+    return np.concatenate((s, a))
 
 
 def td_target(target_actor: Network, target_critic: Network, batch: Batch, gamma: float) -> Array:
@@ -63,21 +63,22 @@ def td_target(target_actor: Network, target_critic: Network, batch: Batch, gamma
 def critic_gradient(critic: Network, s: Array, a: Array, y: Array, l2: float) -> Array:
     """∇w of (1/m) Σ (Q(s, a; w) − y)² + (λ/2)|w|², with y held constant."""
     q, tape = critic.forward(join(s, a))
-    grad = critic.param_gradient(tape, 2 / len(s) * (q - y))
+    grad = critic.param_gradient(tape, 2 / q.size * (q - y))
     return grad + l2 * critic.params if l2 else grad
 
 
 def action_gradient(critic: Network, s: Array, a: Array) -> Array:
-    """∇aQ(s, a): for each row, the direction in which a change of action raises Q fastest."""
+    """∇aQ(s, a): for each column, the direction in which a change of action raises Q fastest."""
     q, tape = critic.forward(join(s, a))
-    return critic.input_gradient(tape, constant(1, q.shape, q.dtype))[:, s.shape[1] :]
+    return critic.input_gradient(tape, constant(1, q.shape, q.dtype))[len(s) :]
 
 
 def actor_gradient(actor: Network, critic: Network, s: Array) -> Array:
     """∇θ of −(1/m) Σ Q(s, μ(s; θ)), which is −(1/m) Σ ∇θμ(s) · ∇aQ(s, a) at a = μ(s)."""
+    m = s.shape[1]
     a, tape = actor.forward(s)  # a = μ(s)
     dq_da = action_gradient(critic, s, a)  # ∇aQ
-    return actor.param_gradient(tape, -1 / len(s) * dq_da)  # −(1/m) Σ ∇θμ · ∇aQ
+    return actor.param_gradient(tape, -dq_da / m)  # −(1/m) Σ ∇θμ · ∇aQ
 
 
 class Noise:
@@ -115,8 +116,8 @@ class Scale:
         self.refresh()
 
     def refresh(self) -> None:
-        self.shift = self.mean.astype(np.float32)
-        self.gain = (np.sqrt(self.var) / (self.var + 1e-60)).astype(np.float32)  # 1/σ, 0 if σ = 0
+        gain = np.sqrt(self.var) / (self.var + 1e-60)  # 1/σ, but 0 for what has never varied
+        self.shift, self.gain = np.array((self.mean, gain), np.float32)[..., None]
         self.reward = math.sqrt(self.reward_square) or 1.0
 
     def __call__(self, s: Array) -> Array:
@@ -139,15 +140,17 @@ class Policy:
 
     def features(self, observation: ArrayLike) -> Array:
         """One observation as the networks see it: a scaled batch of one."""
-        return self.scale(vector(observation, self.obs_dim, "observation").astype(np.float32)[None])
+        return self.scale(
+            vector(observation, self.obs_dim, "observation").astype(np.float32)[:, None]
+        )
 
     def act(self, observation: ArrayLike) -> Array:
         """μ(s), with no noise, ready for `env.step`."""
-        return self.box.to_env(self.actor(self.features(observation))[0])
+        return self.box.to_env(self.actor(self.features(observation))[:, 0])
 
     def q(self, observation: ArrayLike, action: ArrayLike) -> float:
         """Q(s, a): the discounted return that the critic expects."""
-        x = join(self.features(observation), self.box.from_env(action)[None])
+        x = join(self.features(observation), self.box.from_env(action)[:, None])
         return float(self.critic(x)[0, 0]) * self.scale.reward
 
     def save(self, path: PathLike) -> None:
@@ -180,7 +183,7 @@ class Agent(Policy):
         """a = clip(μ(s) + noise), or a uniformly random action during the warm-up."""
         if self.steps < self.settings.warmup:
             return self.box.to_env(self.rng.uniform(-1, 1, self.box.dim))
-        a = self.actor(self.features(observation))[0]
+        a = self.actor(self.features(observation))[:, 0]
         return self.box.to_env(a + self.noise.sample(self.rng))
 
     def remember(
@@ -195,7 +198,8 @@ class Agent(Policy):
         s, s2 = vector(s, self.obs_dim, "observation"), vector(s2, self.obs_dim, "observation")
         r = vector(r, 1, "reward").item()
         self.replay.add(s, self.box.from_env(a), r, s2, terminated)
-        self.replay.extend(min(self.episode_steps, c.n_step - 1), c.gamma)
+        if c.n_step > 1:
+            self.replay.extend(min(self.episode_steps, c.n_step - 1), c.gamma)
         self.episode_steps += 1
         if c.normalize:
             self.scale.add(s, r)
@@ -208,7 +212,7 @@ class Agent(Policy):
         s, a, r, s2, terminated, k = batch
         return Batch(self.scale(s), a, r / self.scale.reward, self.scale(s2), terminated, k)
 
-    @np.errstate(over="ignore", invalid="ignore")  # divergence gets the one error below
+    @np.errstate(over="ignore", invalid="ignore")  # divergence gets one error, from `finite`
     def update(self) -> None:
         """Learn from one batch, once the warm-up is over."""
         c = self.settings
@@ -219,16 +223,19 @@ class Agent(Policy):
 
         y = td_target(self.target_actor, self.target_critic, batch, c.gamma)
         grad = critic_gradient(self.critic, batch.s, batch.a, y, c.critic_l2)
-        if not math.isfinite(grad.dot(grad)):
-            raise DDPGError(f"step {self.steps}: the critic loss diverged: lower critic_lr or tau")
-        self.critic_adam.step(self.critic.params, grad, decay * c.critic_lr)
+        self.critic_adam.step(self.critic.params, self.finite(grad), decay * c.critic_lr)
 
         grad = actor_gradient(self.actor, self.critic, batch.s)
-        self.actor_adam.step(self.actor.params, grad, decay * c.actor_lr)
+        self.actor_adam.step(self.actor.params, self.finite(grad), decay * c.actor_lr)
 
         if self.updates % c.target_every == 0:
             polyak(self.target_critic.params, self.critic.params, c.tau)
             polyak(self.target_actor.params, self.actor.params, c.tau)
+
+    def finite(self, grad: Array) -> Array:
+        if not math.isfinite(grad.dot(grad)):
+            raise DDPGError(f"step {self.steps}: the loss is not finite: lower the learning rates")
+        return grad
 
 
 def load(path: PathLike) -> Policy:

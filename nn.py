@@ -1,6 +1,6 @@
 """Neural networks with handwritten backpropagation. Nothing here knows about RL.
 
-A batch is a matrix with one example in each row. For a scalar loss L, `dx` means ∂L/∂x and
+A batch is a matrix with one example in each column. For a scalar loss L, `dx` means ∂L/∂x and
 has the shape of x. A forward pass returns its output and a tape: whatever its backward pass
 will need. Layers remember nothing about a call, so one call cannot spoil another's gradient.
 """
@@ -44,25 +44,26 @@ class Layer:
 
 
 class Dense(Layer):
-    """y = xW + b. From yᵢₖ = Σⱼ xᵢⱼWⱼₖ + bₖ: dx = dy Wᵀ, dW = xᵀ dy, db = Σᵢ dyᵢ."""
+    """y = Wx, where x gains a last row of ones, so that W's last column is the bias.
+
+    From yᵢₖ = Σⱼ Wᵢⱼ xⱼₖ come dx = Wᵀ dy and dW = dy xᵀ, which sums over the batch.
+    """
 
     def __init__(self, n_in: int, n_out: int, rng: np.random.Generator, limit: float = 0) -> None:
         limit = limit or 1 / math.sqrt(n_in)
-        self.params = [rng.uniform(-limit, limit, shape) for shape in [(n_in, n_out), (n_out,)]]
+        self.params = [rng.uniform(-limit, limit, (n_out, n_in + 1))]
 
     def forward(self, x: Array) -> tuple[Array, Array]:
-        W, b = self.params
-        y = x.dot(W)  # `dot`, because `@` is several times slower on one-column matrices
-        y += b
-        return y, x
+        (W,) = self.params
+        x = np.concatenate((x, constant(1, (1, x.shape[1]), x.dtype)))
+        return W.dot(x), x  # `dot`, because `@` is several times slower on thin matrices
 
     def backward(self, x: Array, dy: Array) -> Array:
-        W, _ = self.params
-        return dy.dot(W.T)
+        (W,) = self.params
+        return W.T.dot(dy)[:-1]
 
     def param_gradients(self, x: Array, dy: Array) -> Sequence[Array]:
-        ones = constant(1, (len(dy),), dy.dtype)  # a product with ones is a fast sum
-        return x.T.dot(dy), ones.dot(dy)
+        return [dy.dot(x.T)]
 
 
 class ReLU(Layer):
@@ -73,7 +74,9 @@ class ReLU(Layer):
         return y, y
 
     def backward(self, y: Array, dy: Array) -> Array:
-        return dy * (y > 0)
+        dx = (y > 0).astype(dy.dtype)
+        dx *= dy
+        return dx
 
 
 class Tanh(Layer):
@@ -88,22 +91,21 @@ class Tanh(Layer):
 
 
 class LayerNorm(Layer):
-    """y = (x − mean x) / σ along each row, so dx = (dy − mean dy − y mean(dy y)) / σ."""
+    """y = (x − mean x) / σ within each example, so dx = (dy − mean dy − y mean(dy y)) / σ."""
 
     def forward(self, x: Array) -> tuple[Array, tuple[Array, Array]]:
-        y = x - row_mean(x)
-        sigma = np.sqrt(row_mean(y * y) + 1e-5)
+        y = x - column_mean(x)
+        sigma = np.sqrt(column_mean(y * y) + 1e-5)
         y /= sigma
         return y, (y, sigma)
 
     def backward(self, tape: tuple[Array, Array], dy: Array) -> Array:
         y, sigma = tape
-        return (dy - row_mean(dy) - y * row_mean(dy * y)) / sigma
+        return (dy - column_mean(dy) - y * column_mean(dy * y)) / sigma
 
 
-def row_mean(x: Array) -> Array:
-    n = x.shape[1]
-    return x.dot(constant(1 / n, (n, 1), x.dtype))
+def column_mean(x: Array) -> Array:
+    return constant(1 / len(x), (len(x),), x.dtype).dot(x)  # several times faster than `x.mean`
 
 
 class Network:
@@ -169,18 +171,19 @@ class Adam:
     """Gradient descent that scales each parameter's step (Kingma and Ba, 2015)."""
 
     def __init__(self, params: Array) -> None:
-        self.m = np.zeros_like(params)  # running mean of the gradient
-        self.v = np.zeros_like(params)  # running mean of its square
+        self.m = np.zeros_like(params)  # a sum of past gradients, the older ones fading
+        self.v = np.zeros_like(params)  # the same for their squares
         self.t = 0
 
     def step(self, params: Array, grad: Array, lr: float) -> None:
-        """params −= lr m̂ / (√v̂ + ε), where the hats undo the bias from starting at zero."""
+        """params −= lr m̂ / (√v̂ + ε), where m̂ and v̂ are m and v over their sums of weights."""
         beta1, beta2, epsilon = 0.9, 0.999, 1e-8
         self.t += 1
-        self.m += (1 - beta1) * (grad - self.m)
-        self.v += (1 - beta2) * (grad * grad - self.v)
-        m_bias, v_bias = 1 - beta1**self.t, math.sqrt(1 - beta2**self.t)
-        params -= lr * v_bias / m_bias * self.m / (np.sqrt(self.v) + epsilon * v_bias)
+        self.m = beta1 * self.m + grad
+        self.v = beta2 * self.v + grad * grad
+        m_weight = (1 - beta1**self.t) / (1 - beta1)  # 1 + β + β² + …
+        v_root = math.sqrt((1 - beta2**self.t) / (1 - beta2))
+        params -= lr * v_root / m_weight * self.m / (np.sqrt(self.v) + epsilon * v_root)
         if self.t % 100 == 0:  # a dead ReLU's moments decay into subnormal floats, which are slow
             for moment in (self.m, self.v):
                 moment[np.abs(moment) < 1e-25] = 0

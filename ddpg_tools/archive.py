@@ -63,7 +63,7 @@ def save_checkpoint(path: PathLike, agent: "Agent", run: dict[str, Any]) -> None
 
 
 def _write(path: PathLike, policy: "Policy", more: dict[str, Any], state: dict[str, Any]) -> None:
-    arrays = policy_arrays(policy) | more
+    arrays: dict[str, Any] = policy_arrays(policy) | more
     for name, array in arrays.items():
         if not np.isfinite(array).all():
             raise DDPGError(f"not writing {path}, because its {name} array is not finite")
@@ -85,7 +85,7 @@ def _write(path: PathLike, policy: "Policy", more: dict[str, Any], state: dict[s
 def read(path: PathLike) -> Iterator[tuple[dict[str, Any], Mapping[str, Array]]]:
     """Open a saved file as (meta, arrays). Whatever fails inside the block counts as damage."""
     try:
-        file = Path(path).expanduser().open("rb")  # noqa: SIM115
+        file = Path(path).expanduser().open("rb")
     except OSError as error:
         raise DDPGError(f"cannot read {path}: {error.strerror}") from error
     try:

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import field, fields
-from numbers import Integral, Real
 from typing import Any, TypeVar
 
 import numpy as np
@@ -34,12 +33,12 @@ def _checked(name: str, value: Any, kind: type, allowed: str) -> Any:
     if kind in (int, float):
         low, high = map(float, allowed[1:-1].split(","))
         expected = f"a {'whole ' if kind is int else ''}number in {allowed}"
-        good = (
-            isinstance(value, Real)
+        good = bool(
+            isinstance(value, int | float | np.integer | np.floating)
             and not isinstance(value, bool)
-            and (kind is float or isinstance(value, Integral) or float(value).is_integer())
             and (low <= value if allowed[0] == "[" else low < value)
             and (value <= high if allowed[-1] == "]" else value < high)
+            and (kind is float or value == int(value))
         )
     elif allowed:
         expected, good = allowed.replace("|", " or "), value in allowed.split("|")

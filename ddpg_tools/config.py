@@ -44,6 +44,10 @@ class Config(Settings):
         return Settings(**{spec.name: getattr(self, spec.name) for spec in fields(Settings)})
 
     @property
+    def kwargs(self) -> dict[str, Any]:
+        return json.loads(self.env_kwargs)
+
+    @property
     def preset_name(self) -> str:
         """The entry of presets.json that this run starts from."""
         name = self.env if self.preset == "auto" else self.preset

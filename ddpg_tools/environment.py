@@ -15,6 +15,7 @@ from nn import Array
 
 GymEnv = gym.Env[Any, Any]
 Source = str | GymEnv | Callable[..., GymEnv]
+Act = Callable[[Array], Array]
 LONGEST_EPISODE = 10_000  # steps, for an environment with no time limit
 FIRST_EVALUATION_SEED = 10_000
 OLD_API = (
@@ -76,6 +77,7 @@ class Environment:
     def step(self, action: Array) -> tuple[Array, float, bool, bool]:
         self.steps += 1
         self.episode_steps += 1
+        self._checked(action, self.low.size, "policy's action")
         try:  # the action is copied because an environment may change it in place
             observation, reward, terminated, truncated, _ = self.gym.step(action.copy())
         except ValueError as error:
@@ -134,21 +136,21 @@ class Environment:
             self.gym.close()
 
 
-def play(policy: Policy, env: Environment, episode: int) -> list[tuple[Array, Array, float, bool]]:
+def play(act: Act, env: Environment, episode: int) -> list[tuple[Array, Array, float, bool]]:
     """One noise-free episode from a fixed start, as (s, a, r, terminated) for each step."""
     steps, done = [], False
     s = env.reset(FIRST_EVALUATION_SEED + episode)
     while not done:
-        a = policy.act(s)
+        a = act(s)
         s2, r, terminated, truncated = env.step(a)
         steps.append((s, a, r, terminated))
         s, done = s2, terminated or truncated
     return steps
 
 
-def evaluate(policy: Policy, env: Environment, episodes: int) -> list[float]:
+def evaluate(act: Act, env: Environment, episodes: int) -> list[float]:
     """The return of each of the first `episodes` evaluation starts."""
-    return [sum(r for _, _, r, _ in play(policy, env, i)) for i in range(episodes)]
+    return [sum(r for _, _, r, _ in play(act, env, i)) for i in range(episodes)]
 
 
 def _make(name: str, kwargs: dict[str, Any], max_episode_steps: int) -> GymEnv:

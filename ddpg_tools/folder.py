@@ -65,7 +65,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def write_config(folder: Path, config: Config) -> None:
-    values = asdict(config) | {"env_kwargs": json.loads(config.env_kwargs)}
+    values = asdict(config) | {"env_kwargs": config.kwargs}
     with replacing(folder / "config.json") as file:
         file.write(json.dumps(values, indent=2).encode() + b"\n")
 

@@ -1,6 +1,5 @@
 """The books of one run: starting or resuming it, and when to evaluate, log and save."""
 
-import json
 import shlex
 import sys
 import time
@@ -142,7 +141,7 @@ class Run:
         state, steps = env.random_state, env.steps
         env.label, env.steps = f"after step {self.agent.steps}, evaluation step", 0
         env.on_step = self.request.stop_if_overdue
-        score = fmean(evaluate(self.agent, env, self.config.eval_episodes))
+        score = fmean(evaluate(self.agent.act, env, self.config.eval_episodes))
         env.random_state, env.steps, env.label, env.on_step = state, steps, "step", None
         if not self.scores or score >= max(self.scores):
             self.agent.save(self.path / "best.npz")
@@ -180,8 +179,9 @@ class Run:
             program = ["python", sys.argv[0]] if ours else ["ddpg-train"]
             command = shlex.join([*program, "--resume", str(self.path.absolute())])
         self.display.say(
-            f"Stopped at step {self.agent.steps}. To go on from step {self.saved_step}:\n  {command}"
+            f"Stopped at step {self.agent.steps}. To go on from step {self.saved_step}:"
         )
+        self.display.say(f"  {command}")
 
     def finish(self) -> Result:
         score = self.scores[-1] if self.scores else None
@@ -200,7 +200,7 @@ def _environments(
         source = config.env
         if source == FROM_PYTHON:
             raise DDPGError("this run began in Python: resume it with train(env, resume=folder)")
-    arguments = source, json.loads(config.env_kwargs), config.max_episode_steps
+    arguments = source, config.kwargs, config.max_episode_steps
     env = stack.enter_context(closing(Environment(*arguments)))
     if not (config.eval_every and env.owned):
         return env, env
