@@ -3,8 +3,8 @@
 import os
 import sys
 import traceback
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 
@@ -22,6 +22,13 @@ OLD_API = (
     "the environment follows the old Gym API: reset(seed=None, options=None) must return "
     "(observation, info), and step must return five values, with terminated and truncated"
 )
+
+
+class Step(NamedTuple):
+    s: Array
+    a: Array
+    r: float
+    terminated: bool
 
 
 class Environment:
@@ -136,21 +143,20 @@ class Environment:
             self.gym.close()
 
 
-def play(act: Act, env: Environment, episode: int) -> list[tuple[Array, Array, float, bool]]:
-    """One noise-free episode from a fixed start, as (s, a, r, terminated) for each step."""
-    steps, done = [], False
+def play(act: Act, env: Environment, episode: int) -> Iterator[Step]:
+    """One episode from a fixed start."""
+    done = False
     s = env.reset(FIRST_EVALUATION_SEED + episode)
     while not done:
         a = act(s)
         s2, r, terminated, truncated = env.step(a)
-        steps.append((s, a, r, terminated))
+        yield Step(s, a, r, terminated)
         s, done = s2, terminated or truncated
-    return steps
 
 
 def evaluate(act: Act, env: Environment, episodes: int) -> list[float]:
     """The return of each of the first `episodes` evaluation starts."""
-    return [sum(r for _, _, r, _ in play(act, env, i)) for i in range(episodes)]
+    return [sum(step.r for step in play(act, env, i)) for i in range(episodes)]
 
 
 def _make(name: str, kwargs: dict[str, Any], max_episode_steps: int) -> GymEnv:

@@ -26,6 +26,7 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
     target = Path(path).expanduser()
     scratch = Path(f"{target}.partial")
     with writing(path):
+        target.parent.mkdir(parents=True, exist_ok=True)
         try:
             with scratch.open("wb") as file:
                 yield file

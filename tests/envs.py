@@ -1,0 +1,84 @@
+"""Small environments with one quirk each, and helpers for the tests that train on them."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.spaces import Box
+
+import ddpg_tools
+
+ROOT = Path(__file__).parent.parent
+TINY = {"steps": 60, "warmup": 20, "hidden": (8,), "batch_size": 8, "eval_episodes": 2}
+
+
+class Toy(gym.Env):
+    """Five-step episodes whose observation counts the steps. The arguments replace parts of it."""
+
+    def __init__(self, actions=None, space=None, observe=None, reward=None, length=5, ends=(0, 1)):
+        self.action_space = Box(-1, 1, (1,)) if actions is None else actions
+        self.observation_space = Box(-np.inf, np.inf, (1,)) if space is None else space
+        self.observe = observe or (lambda env: np.float32([env.t]))
+        self.reward = reward or (lambda env: 1.0)
+        self.length, self.ends, self.received = length, ends, []
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        return self.observe(self), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        self.received.append(action.copy())
+        action[...] = 0  # some environments overwrite the action that they are given
+        self.t += 1
+        terminated, truncated = self.ends if self.t == self.length else (0, 0)
+        return self.observe(self), self.reward(self), bool(terminated), bool(truncated), {}
+
+
+class Rescaled(gym.Wrapper):
+    """Pendulum in other units."""
+
+    def __init__(self, reward_unit):
+        super().__init__(gym.make("Pendulum-v1"))
+        self.observation_space = Box(-np.inf, np.inf, (3,))
+        self.action_space, self.reward_unit = Box(100, 500, (1,)), reward_unit
+
+    def reset(self, *, seed=None, options=None):
+        observation, info = self.env.reset(seed=seed)
+        return 1000 * observation + 5000, info
+
+    def step(self, action):
+        observation, reward, *rest = self.env.step((action - 300) / 100)
+        return 1000 * observation + 5000, self.reward_unit * reward, *rest
+
+
+def train(env=None, **settings):
+    return ddpg_tools.train(env, **TINY | settings)
+
+
+def stored(agent):
+    """The whole replay buffer as one batch, oldest first."""
+    return agent.replay.split(agent.replay.rows[: len(agent.replay)])
+
+
+def python(*arguments):
+    """Start Python as if the project were installed: on the path, but after the script's folder."""
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "PYTHONUTF8": "1"}
+    return subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        encoding="utf-8",
+    )
+
+
+def output_of(*arguments):
+    process = python(*arguments)
+    out, err = process.communicate()
+    assert process.returncode == 0, err
+    return out

@@ -1,0 +1,235 @@
+"""The update and the exploration, including each slip that is common in tutorials."""
+
+from copy import deepcopy
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from ddpg_np import Agent, Noise, Scale, Settings, actor_gradient, critic_gradient, join, td_target
+from ddpg_tools.errors import DDPGError
+from nn import Adam
+from replay import Batch
+from tests.envs import stored
+
+
+def agent_with_experience(**settings):
+    """An agent with 20 random transitions, whose four networks all differ."""
+    defaults = {"warmup": 0, "hidden": (8,), "batch_size": 16, "gamma": 0.9}
+    agent = Agent(3, [-2, 0], [2, 1], Settings(**defaults | settings))
+    rng = np.random.default_rng(0)
+    for network in agent.actor, agent.critic, agent.target_actor, agent.target_critic:
+        network.params[:] = rng.normal(0, 0.5, network.params.size)
+    for i in range(20):
+        s, s2 = rng.normal(5, 3, (2, 3))
+        agent.remember(s, rng.uniform(0, 1, 2), rng.normal(0, 10), s2, i % 4 == 0, False)
+    return agent
+
+
+def next_batch(agent):
+    return agent.scaled(agent.replay.sample(agent.settings.batch_size, deepcopy(agent.rng)))
+
+
+@pytest.fixture
+def adam_steps(monkeypatch):
+    """The (raw gradient, learning rate) of each Adam step. Adam itself would hide a wrong scale."""
+    steps, step = [], Adam.step
+
+    def recorded(self, params, grad, lr):
+        steps.append((grad.copy(), lr))
+        step(self, params, grad, lr)
+
+    monkeypatch.setattr(Adam, "step", recorded)
+    return steps
+
+
+# The TD target
+
+
+def test_td_target_against_worked_values():
+    s2, r = np.ones((1, 3)), np.array([[1.0, 2.0, 3.0]])
+    terminated, k = np.array([[0, 1, 0]]), np.array([[1, 1, 2]])
+    batch = Batch(-s2, 0 * s2, r, s2, terminated, k)
+    y = td_target(lambda s: 3 * s, lambda sa: [[1, 2]] @ sa, batch, 0.5)  # Q′ = 1 + 2 × 3 = 7
+    assert y.tolist() == [[1 + 0.5 * 7, 2, 3 + 0.25 * 7]]
+
+
+def test_the_target_has_the_shape_of_q_so_nothing_broadcasts_to_m_by_m():
+    agent = agent_with_experience()
+    batch = next_batch(agent)
+    y = td_target(agent.target_actor, agent.target_critic, batch, 0.9)
+    assert y.shape == agent.critic(join(batch.s, batch.a)).shape == (1, 16)
+
+
+def test_a_time_limit_is_not_terminal():
+    agent = Agent(1, [-1], [1])
+    for terminated, truncated in [(False, True), (True, False), (True, True)]:
+        agent.remember([0], [0], 1, [1], terminated, truncated)
+    assert stored(agent).terminated[0].tolist() == [0, 1, 1]
+
+
+# The update
+
+
+def test_the_critic_learns_the_stored_actions_value_from_the_target_networks(adam_steps):
+    agent = agent_with_experience(critic_l2=0.1)
+    batch = next_batch(agent)
+    y = td_target(agent.target_actor, agent.target_critic, batch, 0.9)
+    expected = critic_gradient(agent.critic, batch.s, batch.a, y, 0.1)
+    agent.update()
+    assert_array_equal(adam_steps[0][0], expected)
+
+
+def test_the_actor_learns_from_the_online_critic_after_its_step(adam_steps):
+    agent = agent_with_experience()
+    s, actor = next_batch(agent).s, deepcopy(agent.actor)
+    agent.update()
+    assert_array_equal(adam_steps[1][0], actor_gradient(actor, agent.critic, s))
+    assert not np.allclose(adam_steps[1][0], actor_gradient(actor, agent.target_critic, s))
+
+
+def test_the_actor_ignores_the_replayed_action(adam_steps):
+    agent, twin = agent_with_experience(critic_lr=0), agent_with_experience(critic_lr=0)
+    twin.replay.rows[:, 3:5] *= -1  # the actions
+    agent.update()
+    twin.update()
+    assert adam_steps[1][0].any()
+    assert_array_equal(adam_steps[1][0], adam_steps[3][0])
+
+
+def test_one_over_m_is_applied_once(adam_steps):
+    for m in 1, 8:  # a buffer of one, so a batch is m copies of one transition
+        agent_with_experience(buffer_size=1, batch_size=m).update()
+    for (single, _), (repeated, _) in zip(adam_steps[:2], adam_steps[2:], strict=True):
+        assert single.any()
+        assert_allclose(repeated, single, rtol=1e-4, atol=1e-6)
+
+
+def test_targets_start_as_copies():
+    agent = Agent(3, [-1], [1])
+    for target, online in (agent.target_actor, agent.actor), (agent.target_critic, agent.critic):
+        assert_array_equal(target.params, online.params)
+        assert not np.shares_memory(target.params, online.params)
+
+
+@pytest.mark.parametrize("every", [1, 2, 3])
+def test_both_targets_move_by_tau_every_c_updates(every):
+    agent = agent_with_experience(target_every=every, tau=0.25)
+    pairs = [(agent.target_actor, agent.actor), (agent.target_critic, agent.critic)]
+    for update in range(1, 7):
+        before = [target.params.copy() for target, _ in pairs]
+        agent.update()
+        tau = 0.25 if update % every == 0 else 0
+        for old, (target, online) in zip(before, pairs, strict=True):
+            assert_allclose(target.params, tau * online.params + (1 - tau) * old, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("steps", "lr_decay", "share"), [(100, 0.5, 1), (25, 0.5, 0.48), (20, 1, 0.05), (20, 0, 1)]
+)
+def test_each_network_gets_its_own_decayed_rate(adam_steps, steps, lr_decay, share):
+    agent_with_experience(steps=steps, lr_decay=lr_decay, critic_lr=0.3, actor_lr=0.1).update()
+    assert [lr for _, lr in adam_steps] == pytest.approx([0.3 * share, 0.1 * share])
+
+
+def test_learning_starts_after_the_warm_up():
+    waiting, learning = agent_with_experience(warmup=20), agent_with_experience(warmup=19)
+    waiting.update()
+    learning.update()
+    assert (waiting.updates, learning.updates) == (0, 1)
+
+
+@pytest.mark.parametrize("normalize", [True, False])
+def test_the_update_stays_in_float32(adam_steps, normalize):
+    agent_with_experience(normalize=normalize, gamma=np.float64(0.9), layer_norm=True).update()
+    assert [grad.dtype for grad, _ in adam_steps] == [np.float32, np.float32]
+
+
+def test_a_loop_of_ones_own_cannot_go_quietly_wrong():
+    agent, s = Agent(1, [-1], [1], Settings(steps=1)), np.zeros(1)
+    with pytest.raises(DDPGError, match="copy each observation"):
+        agent.remember(s, [0], 0, s, False, False)
+    with pytest.raises(DDPGError, match="reward is not finite"):
+        agent.remember(s, [0], np.nan, s + 1, False, False)
+    agent.remember(s, [0], 0, s + 1, False, False)
+    with pytest.raises(DDPGError, match="built for 1 steps"):  # its learning rates would be zero
+        agent.remember(s, [0], 0, s + 1, False, False)
+
+
+# Exploration
+
+
+@pytest.mark.parametrize("theta", [1, 0.15])
+def test_noise_statistics(theta):
+    noise, rng, n = Noise(2, sigma=0.2, theta=theta), np.random.default_rng(0), 20_000
+    x = np.array([noise.sample(rng) for _ in range(n)])
+    std = 0.2 / np.sqrt(1 - (1 - theta) ** 2)
+    error = np.sqrt((2 - theta) / theta / n)  # 1/√(number of independent samples)
+    assert np.abs(x.mean(axis=0)).max() < 4 * error * std
+    assert_allclose(x.std(axis=0), std, rtol=4 * error)
+    assert np.corrcoef(x[1:, 0], x[:-1, 0])[0, 1] == pytest.approx(1 - theta, abs=4 / np.sqrt(n))
+    assert abs(np.corrcoef(x.T)[0, 1]) < 4 * error
+
+
+@pytest.mark.parametrize(("noise", "memory"), [("gaussian", 0), ("ou", 0.85)])
+def test_exploration_is_the_policy_plus_noise_scaled_to_each_range(noise, memory):
+    agent = Agent(1, [0, -50], [4, 50], Settings(warmup=0, noise=noise, noise_sigma=0.05))
+    agent.actor.layers[-2].params[0][:, -1] = 0.4, -0.3  # off centre, and unlike its target
+    x = (np.array([agent.explore([0]) for _ in range(4000)]) - agent.act([0])) / [2, 50]
+    fresh = x[1:] - memory * x[:-1]
+    assert_allclose(fresh.mean(axis=0), 0, atol=4 * 0.05 / np.sqrt(4000))
+    assert_allclose(fresh.std(axis=0), 0.05, rtol=4 / np.sqrt(2 * 4000))
+
+
+def test_the_warm_up_covers_the_whole_range():
+    agent = Agent(1, [10], [12])
+    actions = [agent.explore([0]) for _ in range(2000)]
+    assert_allclose(np.quantile(actions, [0, 0.25, 0.75, 1]), [10, 10.5, 11.5, 12], atol=0.08)
+
+
+@pytest.mark.parametrize("terminated", [False, True])
+@pytest.mark.parametrize("truncated", [False, True])
+def test_the_noise_restarts_with_the_episode(terminated, truncated):
+    agent = Agent(1, [-1], [1], Settings(warmup=0, noise="ou"))
+    agent.remember([0], agent.explore([0]), 0, [1], terminated, truncated)
+    assert agent.noise.x.any() != (terminated or truncated)
+
+
+# Normalisation
+
+
+@given(seed=st.integers(0, 2**32), count=st.integers(2, 50), unit=st.sampled_from([1e-9, 1, 1e9]))
+def test_scale_matches_the_statistics_of_all_that_it_has_seen(seed, count, unit):
+    rng, scale = np.random.default_rng(seed), Scale(2)
+    s, r = unit * rng.normal(3, 1, (count, 2)), unit * rng.normal(3, 1, count)
+    for pair in zip(s, r, strict=True):
+        scale.add(*pair)
+    assert_allclose(scale(s.T).T, (s - s.mean(axis=0)) / s.std(axis=0), atol=1e-3)
+    assert scale.reward / unit == pytest.approx(np.sqrt(np.mean(r**2)) / unit)
+
+
+def test_scale_survives_constant_features_outliers_and_no_reward():
+    scale = Scale(2)
+    for i in range(10):
+        scale.add(np.array([0.1, i]), 0.0)
+    assert scale(np.float32([[7, 0.1], [1e6, -1e6]])).tolist() == [[0, 0], [10, -10]]
+    assert scale.reward == 1
+
+
+def test_a_batch_is_scaled_as_the_policy_scales_what_it_sees():
+    agent = agent_with_experience()
+    raw = agent.replay.sample(1, agent.rng)
+    batch = agent.scaled(raw)
+    assert_array_equal(batch.s, agent.features(raw.s))
+    assert_array_equal(batch.s2, agent.features(raw.s2))
+    assert_allclose(batch.r, raw.r / np.sqrt(np.mean(stored(agent).r ** 2)), rtol=1e-5)
+    q = agent.critic(join(batch.s, batch.a)).item() * agent.scale.reward
+    assert agent.q(raw.s, agent.box.to_env(raw.a[:, 0])) == pytest.approx(q, rel=1e-5)
+
+
+def test_normalisation_can_be_switched_off():
+    agent = agent_with_experience(normalize=False)
+    raw = agent.replay.sample(100, agent.rng)
+    assert_array_equal(np.vstack(agent.scaled(raw)), np.vstack(raw))

@@ -1,0 +1,243 @@
+"""Users' own environments: what has to work, and what gets one clear line."""
+
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sequence, Tuple
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from ddpg_np import load
+from ddpg_tools.actions import ActionBox
+from ddpg_tools.environment import Environment
+from ddpg_tools.errors import DDPGError
+from tests.envs import Rescaled, Toy, stored, train
+
+# Actions
+
+BOXES = [
+    Box(np.float32([0, -0.8]), np.float32([5, 0.8])),
+    Box(10, 12, (1,)),
+    Box(-0.9, 1.3, (2,)),
+    Box(-0.9, 1.3, (2,), np.float64),
+    Box(np.float32([1, 0, 3]), np.float32([1, 2, 3])),
+    Box(-1, 2, (2, 3)),
+    Box(-1, 2, ()),
+]
+
+
+@pytest.mark.parametrize("space", BOXES, ids=str)
+def test_actions_fit_the_box_and_the_executed_one_is_stored(space):
+    env = Toy(space)  # it asserts that every action is in the box
+    result = train(env, noise_sigma=3, eval_every=0)
+    low, high, free = space.low.ravel(), space.high.ravel(), (space.low < space.high).ravel()
+    received = np.array(env.received).reshape(60, -1)
+    assert_array_equal([received.min(axis=0), received.max(axis=0)], [low, high])
+    expected = 2 * (received - low)[:, free] / (high - low)[free] - 1
+    assert_allclose(stored(result.policy).a.T, expected, atol=1e-6)  # warm-up and policy alike
+    action = load(result.folder / "policy.npz").act([0])
+    assert (action.shape, action.dtype) == (space.shape, space.dtype)
+
+
+@given(st.data(), st.sampled_from([16, 32, 64]))
+def test_saturated_actions_are_the_ends_of_any_box(data, width):
+    low, high = sorted(data.draw(st.floats(-1e4, 1e4, width=width)) for _ in range(2))
+    assume(high - low > 1e-30)
+    box = ActionBox(*np.array([[low], [high]], f"float{width}"))
+    for a, end in (-1, low), (1, high):
+        action = box.to_env(np.float32([a])).item()
+        assert low <= action <= high
+        assert action == pytest.approx(end, abs=1e-11)
+
+
+# Observations and rewards
+
+SPACES = [
+    Dict(position=Box(-1, 1, (2,)), gear=Discrete(3, start=1)),
+    Tuple([Box(0, 1, (2, 2), np.float64), MultiBinary(2), Dict(x=MultiDiscrete([2, 3]))]),
+    Discrete(4),
+    Box(0, 255, (2, 3), np.uint8),
+    Box(-1, 1, ()),
+]
+
+
+@pytest.mark.parametrize("space", SPACES, ids=lambda space: type(space).__name__)
+def test_observations_are_flattened(space):
+    space.seed(0)
+    observation = space.sample()
+    flat = gym.spaces.flatten(space, observation)
+    result = train(Toy(space=space, observe=lambda env: observation))
+    assert_allclose(stored(result.policy).s[:, 0], flat, rtol=1e-6)
+    given_to_act = observation if isinstance(space, Box) else flat
+    assert load(result.folder / "policy.npz").act(given_to_act) == result.policy.act(flat)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_an_observation_changed_in_place_is_copied_and_an_episode_keeps_its_last_one(dtype):
+    shared = np.zeros(1, dtype)
+
+    def observe(env):
+        shared[0] = env.t
+        return shared
+
+    batch = stored(train(Toy(observe=observe), n_step=1).policy)
+    assert batch.s[0, :7].tolist() == [0, 1, 2, 3, 4, 0, 1]
+    assert batch.s2[0, :7].tolist() == [1, 2, 3, 4, 5, 1, 2]
+
+
+@pytest.mark.parametrize("reward", [2, np.float32(2), np.array(2.0), np.array([2.0]), np.int64(2)])
+def test_rewards_of_any_numeric_kind(reward):
+    assert train(Toy(reward=lambda env: reward)).score == 10
+
+
+@pytest.mark.parametrize(
+    ("ends", "reward", "q"),
+    [((0, 1), 1, 10), ((1, 0), 1, 1), ((1, 1), 1, 1), ((0, 1), 1000, 10_000)],
+    ids=["truncated", "terminated", "both", "in the environment's units"],
+)
+def test_only_termination_stops_the_bootstrap(ends, reward, q):
+    env = Toy(observe=lambda env: [0], reward=lambda env: reward, length=1, ends=ends)
+    result = train(env, steps=600, gamma=0.9, tau=0.5, critic_lr=0.03)
+    policy = load(result.folder / "policy.npz")
+    assert policy.q([0], policy.act([0])) == pytest.approx(q, rel=0.02)
+
+
+@pytest.mark.parametrize("unit", [1000, 0.001])
+def test_units_do_not_change_what_is_learned(unit):
+    plain, other = (train(env, steps=200) for env in ("Pendulum-v1", Rescaled(unit)))
+    assert_allclose(other.policy.actor.params, plain.policy.actor.params, atol=1e-3)
+    assert other.score / unit == pytest.approx(plain.score, rel=1e-3)
+
+
+# Instances and time limits
+
+
+@pytest.mark.parametrize(("eval_every", "instances"), [(0, 1), (30, 2)])
+def test_only_evaluation_builds_a_second_instance(eval_every, instances):
+    built = []
+    train(lambda: built.append(Toy()) or built[-1], eval_every=eval_every)
+    assert len(built) == instances
+
+
+def test_one_shared_instance_is_evaluated_without_changing_the_training():
+    env = gym.make("Pendulum-v1", max_episode_steps=25)
+    results = [
+        train(env, eval_every=10),
+        train(lambda: env, eval_every=10),
+        train("Pendulum-v1", max_episode_steps=25, eval_every=0),
+    ]
+    assert len({result.policy.actor.params.tobytes() for result in results}) == 1
+
+
+def test_a_time_limit_can_be_added_and_arguments_passed():
+    assert train(Toy, env_kwargs={"length": 7}).score == 7
+    assert train(Toy, env_kwargs={"length": 0}, max_episode_steps=3).score == 3
+
+
+def test_a_long_episode_is_fine_under_a_time_limit(monkeypatch):
+    monkeypatch.setattr("ddpg_tools.environment.LONGEST_EPISODE", 5)
+    assert train(gym.wrappers.TimeLimit(Toy(length=0), 9)).score == 9
+
+
+# Refusals
+
+
+class OldStep(Toy):
+    def step(self, action):
+        return np.zeros(1), 0.0, False, {}
+
+
+class OldReset(Toy):
+    def reset(self):
+        return np.zeros(1)
+
+
+def late(bad, good):
+    return lambda env: bad if len(env.received) == 33 else good
+
+
+BIG = np.finfo(np.float32).max
+REFUSED = [
+    ("CartPole-v1", "continuous actions"),
+    (Toy(Box(0, 5, (1,), np.int64)), "continuous actions"),
+    (Toy(Dict(a=Box(0, 1))), "continuous actions"),
+    (Toy(Box(-np.inf, 1, (1,))), "finite action bounds"),
+    (Toy(Box(-BIG, BIG, (1,))), "finite action bounds"),
+    (Toy(Box(1, 1, (1,))), "nothing to choose"),
+    ("Pendulun-v1", "Did you mean"),
+    ("no_such_module:Env-v0", "No module named 'no_such_module'"),
+    ("my_env.py:Env-v0", r"with no \.py"),
+    ("a:b:c", "cannot make"),
+    (OldStep(), "five values"),
+    (gym.wrappers.TimeLimit(OldStep(), 5), "five values"),
+    (OldReset(), "old Gym API"),
+    (lambda: "text", "gymnasium.Env"),
+    (Toy(space=Sequence(Discrete(2))), "cannot be flattened"),
+    (Toy(observe=late([1, 2], [1])), "step 33: the observation has size 2"),
+    (Toy(space=Dict(x=Box(0, 1)), observe=late({"x": [1, 2]}, {"x": [1]})), "step 33.*size 2"),
+    (Toy(space=Dict(x=Box(0, 1)), observe=late({}, {"x": [1]})), "step 33.*does not fit"),
+    (Toy(observe=late([np.nan], [1])), "step 33: the observation is not finite"),
+    (Toy(observe=late([1e39], [1])), "step 33: the observation is not finite"),
+    (Toy(reward=late(-np.inf, 1)), "step 33: the reward is not finite"),
+    (Toy(reward=late([1, 2], 1)), "step 33: the reward has size 2"),
+    (Toy(length=0), "10,000 steps.*--max-episode-steps"),
+]
+
+
+@pytest.mark.parametrize(("env", "message"), REFUSED, ids=[message for _, message in REFUSED])
+def test_refusal(env, message):
+    with pytest.raises(DDPGError, match=message):
+        train(env)
+
+
+def test_a_missing_extra_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "Box2D", None)
+    with pytest.raises(DDPGError, match=r"pip install .gymnasium\[box2d\]"):
+        train("LunarLanderContinuous-v3")
+
+
+@pytest.mark.parametrize(
+    ("env", "settings", "message"),
+    [
+        (Toy(reward=late(np.nan, 1)), {}, "step 33: the reward"),
+        (Toy(), {"critic_lr": 1e30, "warmup": 31}, "step 32: the loss is not finite"),
+    ],
+)
+def test_a_nan_keeps_the_last_good_checkpoint(env, settings, message):
+    with pytest.raises(DDPGError, match=message):
+        train(env, out="run", checkpoint_every=10, **settings)
+    assert load("run/checkpoint.npz").scale.count == 30
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"steps": 10**12, "buffer_size": 10**12}, {"hidden": (10**6, 10**6)}, {"batch_size": 10**12}],
+)
+def test_a_run_too_large_for_memory_is_refused_at_the_start(settings):
+    flag = "--" + list(settings)[-1].replace("_", "-")
+    with pytest.raises(DDPGError, match=rf"needs [\d,]+ GB.*{flag}"):
+        train(**settings)
+    assert not Path("runs").exists()
+
+
+def test_a_nan_action_never_reaches_the_environment():
+    env = Environment(Toy(), {}, 0)
+    env.reset()
+    with pytest.raises(DDPGError, match="step 1: the policy's action is not finite"):
+        env.step(np.float32([np.nan]))
+
+
+def unpack_badly(*_):
+    _, _, _, _, _ = range(4)  # the same ValueError that an old four-value step causes
+
+
+def test_an_exception_in_the_users_own_code_keeps_its_traceback():
+    gym.register("Broken-v0", unpack_badly)
+    for env in "Broken-v0", Toy(reward=unpack_badly), Toy(observe=unpack_badly):
+        with pytest.raises(ValueError, match="unpack") as caught:
+            train(env)
+        assert caught.traceback[-1].name == "unpack_badly"

@@ -1,0 +1,93 @@
+"""ddpg-show: its numbers, its pictures and its refusals. Pictures need the plot extra."""
+
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from ddpg_tools import plots
+from ddpg_tools.environment import Step
+from ddpg_tools.show import main
+from tests.envs import Toy, train
+
+
+def test_show_repeats_the_runs_own_score(call):
+    scores = [train(out=f"run{seed}", seed=seed).score for seed in (0, 1)]
+    status, out, _ = call(main, "run0", "run1/best.npz", "--episodes", 2)
+    assert status == 0
+    assert [line.split("|")[3].strip() for line in out.splitlines()[2:4]] == [f"{x:.5g}" for x in scores]
+    assert f"median {np.mean(scores):.5g}" in out
+
+
+def test_a_plot_of_several_runs_one_of_them_unfinished(call):
+    pytest.importorskip("matplotlib")
+    for name in "ab":
+        train(out=name, eval_every=20)
+    log = Path("b/progress.csv")
+    log.write_bytes(log.read_bytes()[:-25])  # as if caught in the middle of a row
+    assert call(main, "a", "b", "--episodes", 1, "--plot", "new/plot.png")[0] == 0
+    assert Path("new/plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_gif_needs_no_display(call, monkeypatch):
+    pytest.importorskip("pygame")
+    image = pytest.importorskip("PIL.Image")
+    monkeypatch.delenv("DISPLAY", raising=False)
+    train(out="run", max_episode_steps=12)
+    assert call(main, "run", "--gif", "swing.gif")[0] == 0
+    with image.open("swing.gif") as gif:
+        assert gif.n_frames > 6
+
+
+def test_the_band_covers_each_run_only_where_it_has_data():
+    logs = [[{"step": s, "y": y} for s, y in log] for log in ([(1, 0), (3, 4)], [(2, 5), (3, None)])]
+    steps, values = plots.band(logs, "y")
+    assert steps.tolist() == [1, 2, 3]
+    assert_allclose(values, [[0, 2, 4], [np.nan, 5, np.nan]])
+
+
+@pytest.mark.parametrize(
+    ("terminated", "obtained"), [(True, [1.9375, 1.875, 1.75, 1.5, 1]), (False, [2, 2])]
+)
+def test_the_obtained_return_allows_for_the_time_limit(terminated, obtained):
+    policy = SimpleNamespace(settings=SimpleNamespace(gamma=0.5), q=lambda s, a: 2)  # true for r = 1
+    episode = [Step(None, None, 1, terminated and t == 4) for t in range(5)]
+    assert plots.predicted_and_obtained(policy, episode) == [(2, g) for g in obtained]
+
+
+def test_pendulums_maps_are_in_the_environments_units():
+    policy = train().policy
+    s = [np.cos(1), np.sin(1), -3]
+    a = policy.act(s).astype(float)
+    slope = (policy.q(s, a + 1e-4) - policy.q(s, a - 1e-4)) / 2e-4
+    maps = plots.pendulum_maps(policy, np.array([1.0]), np.array([-3.0]))
+    assert_allclose(np.ravel(maps), [a[0], policy.q(s, a), slope], rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "arguments", "cause"),
+    [
+        (None, "nowhere", "no run at nowhere"),
+        (None, ".", "config.json"),
+        ("run/policy.npz", "run", "policy.npz is damaged"),
+        ("run/config.json", "run", "config.json is damaged"),
+        (None, "run --episodes 0", "at least 1"),
+        (None, "run --gif run/policy.npz", "must end in .gif"),
+        (None, "run --plot a.png", 'pip install ".[plot]"'),
+        (None, "run --env MountainCarContinuous-v0", "action bounds are"),
+        (None, "toy", "pass --env"),
+    ],
+)
+def test_refusal(call, monkeypatch, spoil, arguments, cause):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    train(out="run", eval_every=0)
+    train(Toy, out="toy", eval_every=0)
+    if spoil:
+        Path(spoil).write_text("{")
+    status, _, err = call(main, *arguments.split())
+    assert status != 0
+    assert cause in err
+    assert err.count("\n") == 1
