@@ -16,7 +16,7 @@ from ddpg_tools.actions import ActionBox
 from ddpg_tools.checks import check_settings, setting, vector
 from ddpg_tools.errors import DDPGError
 from ddpg_tools.files import PathLike
-from nn import Adam, Array, Network, Tanh, constant, mlp, polyak
+from nn import Adam, Array, Network, Penalty, Tanh, constant, mlp, polyak
 from replay import Batch, Replay
 
 
@@ -44,6 +44,7 @@ class Settings:
     lr_decay: float = setting(0.5, "[0, 1]", "last share of the run, in which the rates fall to 0")
     n_step: int = setting(1, "[1, 100]", "real rewards in the target before it bootstraps")
     layer_norm: bool = setting(False, "", "normalise the critic's hidden layers")
+    tanh_penalty: float = setting(0.0, "[0, inf)", "cost on tanh's input, against saturation")
 
     def __post_init__(self) -> None:
         check_settings(self)
@@ -135,7 +136,8 @@ class Policy:
         # Spawned, because Gymnasium turns the same seed into the very stream `default_rng` gives.
         self.rng = rng = np.random.default_rng(c.seed).spawn(1)[0]
         # Last layers start within ±0.003, so the first actions and values are near zero.
-        self.actor = Network([*mlp([obs_dim, *c.hidden, self.box.dim], rng, 3e-3), Tanh()])
+        squash = [Penalty(c.tanh_penalty), Tanh()] if c.tanh_penalty else [Tanh()]
+        self.actor = Network([*mlp([obs_dim, *c.hidden, self.box.dim], rng, 3e-3), *squash])
         self.critic = Network(mlp([obs_dim + self.box.dim, *c.hidden, 1], rng, 3e-3, c.layer_norm))
 
     def features(self, observation: ArrayLike) -> Array:

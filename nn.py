@@ -90,6 +90,19 @@ class Tanh(Layer):
         return dy * (1 - y * y)
 
 
+class Penalty(Layer):
+    """y = x, but the loss gains (λ/m) Σ x², so dx = dy + 2λx/m. It keeps x near zero."""
+
+    def __init__(self, weight: float) -> None:
+        self.weight = weight
+
+    def forward(self, x: Array) -> tuple[Array, Array]:
+        return x, x
+
+    def backward(self, x: Array, dy: Array) -> Array:
+        return dy + 2 * self.weight / x.shape[1] * x
+
+
 class LayerNorm(Layer):
     """y = (x − mean x) / σ within each example, so dx = (dy − mean dy − y mean(dy y)) / σ."""
 

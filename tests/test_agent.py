@@ -107,6 +107,22 @@ def test_one_over_m_is_applied_once(adam_steps):
         assert_allclose(repeated, single, rtol=1e-4, atol=1e-6)
 
 
+def test_the_tanh_penalty_reaches_an_actor_that_is_fully_saturated(adam_steps):
+    for weight in 0, 0.01:
+        agent = agent_with_experience(tanh_penalty=weight)
+        agent.actor.params[:] = 0
+        agent.actor.params[-1] = 50  # the last action's bias
+        agent.update()
+        assert adam_steps[-1][0][-1] == pytest.approx(2 * weight * 50)
+
+
+def test_layer_norm_makes_the_critic_indifferent_to_its_first_layers_scale():
+    agent = agent_with_experience(layer_norm=True)
+    before = agent.q([1, 2, 3], [0, 0])
+    agent.critic.layers[0].params[0] *= 10
+    assert agent.q([1, 2, 3], [0, 0]) == pytest.approx(before, rel=1e-3)
+
+
 def test_targets_start_as_copies():
     agent = Agent(3, [-1], [1])
     for target, online in (agent.target_actor, agent.actor), (agent.target_critic, agent.critic):

@@ -103,7 +103,7 @@ def test_the_run_says_where_its_settings_came_from(capsys):
 @pytest.mark.parametrize("preset", ["plain", "paper"])
 def test_plain_and_paper_have_no_additions(preset):
     c = new_config({"preset": preset})
-    assert (c.normalize, c.lr_decay, c.n_step, c.layer_norm) == (False, 0, 1, False)
+    assert (c.normalize, c.lr_decay, c.n_step, c.layer_norm, c.tanh_penalty) == (0, 0, 1, 0, 0)
 
 
 def test_the_paper_preset_is_the_papers():

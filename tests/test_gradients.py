@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import dpg
 from ddpg_np import Scale, action_gradient, actor_gradient, critic_gradient, join
 from experiments.bandit import gaussian_score
-from nn import Dense, LayerNorm, Network, ReLU, Tanh, mlp
+from nn import Dense, LayerNorm, Network, Penalty, ReLU, Tanh, mlp
 from tests.gradcheck import Unmeasurable, check_gradient, check_layer
 
 
@@ -129,6 +129,21 @@ def test_actor_gradient(case):
         return -np.mean(critic(join(s, actor(s))))
 
     check_gradient("DDPG: actor, ∇θμ·∇aQ", actor_gradient(actor, critic, s), loss, actor.params)
+
+
+@for_any_case
+def test_actor_gradient_with_the_tanh_penalty(case):
+    body, critic, s = mlp([case.obs_dim, *case.hidden, case.act_dim], case.rng), case.critic(), case.s
+    actor = case.network([*body, Penalty(0.3), Tanh()])
+
+    def loss():
+        u = s
+        for layer in body:
+            u, _ = layer.forward(u)
+        return -np.mean(critic(join(s, np.tanh(u)))) + 0.3 * np.sum(u**2) / case.m
+
+    claimed = actor_gradient(actor, critic, s)
+    check_gradient("DDPG: actor, with the tanh penalty", claimed, loss, actor.params)
 
 
 @for_any_case
