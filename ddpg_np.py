@@ -1,7 +1,8 @@
 """Deep Deterministic Policy Gradient (Lillicrap et al., 2015).
 
 The critic Q(s, a; w) learns to predict the discounted return. The actor μ(s; θ) learns by
-following the critic's slope in a. Start at `Agent.update`: the whole algorithm is there.
+following the critic's slope in a. Read the target and the gradients, and then `Agent`, whose
+methods are the algorithm's steps in order. `Scale` and `Policy` only deal with units.
 """
 
 import math
@@ -13,8 +14,7 @@ from numpy.typing import ArrayLike
 
 from ddpg_tools import archive
 from ddpg_tools.actions import ActionBox
-from ddpg_tools.checks import check_settings, setting, vector
-from ddpg_tools.errors import DDPGError
+from ddpg_tools.checks import check_finite, check_settings, check_transition, setting, vector
 from ddpg_tools.files import PathLike
 from nn import Adam, Array, Network, Penalty, Tanh, constant, mlp, polyak
 from replay import Batch, Replay
@@ -44,7 +44,7 @@ class Settings:
     lr_decay: float = setting(0.5, "[0, 1]", "last share of the run, in which the rates fall to 0")
     n_step: int = setting(1, "[1, 100]", "real rewards in the target before it bootstraps")
     layer_norm: bool = setting(False, "", "normalise the critic's hidden layers")
-    tanh_penalty: float = setting(0.0, "[0, inf)", "cost on tanh's input, against saturation")
+    tanh_penalty: float = setting(1e-3, "[0, inf)", "cost on tanh's input, against saturation")
 
     def __post_init__(self) -> None:
         check_settings(self)
@@ -83,13 +83,13 @@ def actor_gradient(actor: Network, critic: Network, s: Array) -> Array:
 
 
 class Noise:
-    """Ornstein-Uhlenbeck noise, x ← x − θx + σε. θ = 1 forgets x, which is Gaussian noise."""
+    """Ornstein-Uhlenbeck noise, x ← (1 − pull) x + σε. A pull of 1 makes it Gaussian noise."""
 
-    def __init__(self, dim: int, sigma: float, theta: float) -> None:
-        self.x, self.sigma, self.theta = np.zeros(dim), sigma, theta
+    def __init__(self, dim: int, sigma: float, pull: float) -> None:
+        self.x, self.sigma, self.pull = np.zeros(dim), sigma, pull
 
     def sample(self, rng: np.random.Generator) -> Array:
-        self.x = (1 - self.theta) * self.x + rng.normal(0, self.sigma, len(self.x))
+        self.x = (1 - self.pull) * self.x + rng.normal(0, self.sigma, len(self.x))
         return self.x
 
     def reset(self) -> None:
@@ -104,16 +104,16 @@ class Scale:
     """
 
     def __init__(self, obs_dim: int) -> None:
-        self.count, self.reward_square = 0, 0.0
+        self.count = self.reward_square = 0.0
         self.mean, self.var = np.zeros(obs_dim), np.ones(obs_dim)  # until `add`, the identity
         self.refresh()
 
-    def add(self, s: Array, r: float) -> None:
-        self.count += 1
-        step = (s - self.mean) / self.count  # Welford's update
-        self.mean += step
-        self.var += (self.count - 1) * step * step - self.var / self.count
-        self.reward_square += (r * r - self.reward_square) / self.count
+    def add(self, s: Array, r: float, weight: float = 1) -> None:
+        self.count += weight
+        share, gap = weight / self.count, s - self.mean
+        self.mean += share * gap
+        self.var = (1 - share) * (self.var + share * gap * gap)
+        self.reward_square += share * (r * r - self.reward_square)
         self.refresh()
 
     def refresh(self) -> None:
@@ -123,6 +123,10 @@ class Scale:
 
     def __call__(self, s: Array) -> Array:
         return ((s - self.shift) * self.gain).clip(-10, 10) if self.count else s
+
+    def batch(self, raw: Batch) -> Batch:
+        """The replay keeps raw values, which never go stale. Here they take today's scale."""
+        return Batch(self(raw.s), raw.a, raw.r / self.reward, self(raw.s2), raw.terminated, raw.k)
 
 
 class Policy:
@@ -136,6 +140,7 @@ class Policy:
         # Spawned, because Gymnasium turns the same seed into the very stream `default_rng` gives.
         self.rng = rng = np.random.default_rng(c.seed).spawn(1)[0]
         # Last layers start within ±0.003, so the first actions and values are near zero.
+        # `Penalty` adds its own term to the actor's loss, as the gradient passes back through it.
         squash = [Penalty(c.tanh_penalty), Tanh()] if c.tanh_penalty else [Tanh()]
         self.actor = Network([*mlp([obs_dim, *c.hidden, self.box.dim], rng, 3e-3), *squash])
         self.critic = Network(mlp([obs_dim + self.box.dim, *c.hidden, 1], rng, 3e-3, c.layer_norm))
@@ -171,73 +176,59 @@ class Agent(Policy):
         self.actor_adam, self.critic_adam = Adam(self.actor.params), Adam(self.critic.params)
         self.noise = Noise(self.box.dim, c.noise_sigma, c.noise_theta if c.noise == "ou" else 1)
         self.replay = Replay(min(c.buffer_size, c.steps), obs_dim, self.box.dim)
-        self.episode_steps = 0
-
-    @property
-    def steps(self) -> int:
-        return self.replay.added
-
-    @property
-    def updates(self) -> int:
-        return self.critic_adam.t
+        self.steps = self.episode_steps = self.updates = 0
 
     def explore(self, observation: ArrayLike) -> Array:
-        """a = clip(μ(s) + noise), or a uniformly random action during the warm-up."""
+        """Step 1: a = clip(μ(s) + noise), or a uniformly random action during the warm-up."""
         if self.steps < self.settings.warmup:
             return self.box.to_env(self.rng.uniform(-1, 1, self.box.dim))
         a = self.actor(self.features(observation))[:, 0]
-        return self.box.to_env(a + self.noise.sample(self.rng))
+        return self.box.to_env(a + self.noise.sample(self.rng))  # `to_env` clips
 
     def remember(
         self, s: ArrayLike, a: ArrayLike, r: float, s2: ArrayLike, terminated: bool, truncated: bool
     ) -> None:
-        """Store a transition. A time limit (`truncated`) ends the episode, but not its value."""
+        """Step 2: store what happened. A time limit ends the episode, but not its value."""
         c = self.settings
-        if self.steps == c.steps:
-            raise DDPGError(f"the agent was built for {c.steps} steps: raise Settings.steps")
-        if s is s2:
-            raise DDPGError("s and s2 are one array: copy each observation that the env returns")
-        s, s2 = vector(s, self.obs_dim, "observation"), vector(s2, self.obs_dim, "observation")
-        r = vector(r, 1, "reward").item()
+        s, r, s2 = check_transition(s, r, s2, self.obs_dim, steps_left=c.steps - self.steps)
         self.replay.add(s, self.box.from_env(a), r, s2, terminated)
         if c.n_step > 1:
-            self.replay.extend(min(self.episode_steps, c.n_step - 1), c.gamma)
+            self.replay.lengthen(min(self.episode_steps, c.n_step - 1), c.gamma)
+        self.steps += 1
         self.episode_steps += 1
-        if c.normalize:
-            self.scale.add(s, r)
+        if c.normalize:  # the scale must come to rest before the networks do, or they cannot follow
+            self.scale.add(s, r, weight=self.decay() ** 2)
         if terminated or truncated:
             self.noise.reset()
             self.episode_steps = 0
 
-    def scaled(self, batch: Batch) -> Batch:
-        """The replay keeps raw values, which never go stale. Here they take today's scale."""
-        s, a, r, s2, terminated, k = batch
-        return Batch(self.scale(s), a, r / self.scale.reward, self.scale(s2), terminated, k)
-
-    @np.errstate(over="ignore", invalid="ignore")  # divergence gets one error, from `finite`
+    @np.errstate(over="ignore", invalid="ignore")  # divergence gets one error, from `check_finite`
     def update(self) -> None:
-        """Learn from one batch, once the warm-up is over."""
+        """Steps 3 to 7: learn from one batch, once the warm-up is over."""
         c = self.settings
         if self.steps <= c.warmup:
             return
-        decay = min(1, (1 - (self.steps - 1) / c.steps) / c.lr_decay) if c.lr_decay else 1
-        batch = self.scaled(self.replay.sample(c.batch_size, self.rng))
-
+        # 3. Sample m transitions.
+        batch = self.scale.batch(self.replay.sample(c.batch_size, self.rng))
+        # 4. Ask the target networks what each one is worth.
         y = td_target(self.target_actor, self.target_critic, batch, c.gamma)
-        grad = critic_gradient(self.critic, batch.s, batch.a, y, c.critic_l2)
-        self.critic_adam.step(self.critic.params, self.finite(grad), decay * c.critic_lr)
-
-        grad = actor_gradient(self.actor, self.critic, batch.s)
-        self.actor_adam.step(self.actor.params, self.finite(grad), decay * c.actor_lr)
-
+        # 5. Move the critic toward that.
+        dw = critic_gradient(self.critic, batch.s, batch.a, y, c.critic_l2)
+        self.critic_adam.step(self.critic.params, dw, self.decay() * c.critic_lr)
+        # 6. Move the actor up the critic's slope.
+        dtheta = actor_gradient(self.actor, self.critic, batch.s)
+        self.actor_adam.step(self.actor.params, dtheta, self.decay() * c.actor_lr)
+        # 7. Let the target networks follow, slowly.
+        self.updates += 1
         if self.updates % c.target_every == 0:
             polyak(self.target_critic.params, self.critic.params, c.tau)
             polyak(self.target_actor.params, self.actor.params, c.tau)
+        check_finite(self.steps, critic=dw, actor=dtheta)
 
-    def finite(self, grad: Array) -> Array:
-        if not math.isfinite(grad.dot(grad)):
-            raise DDPGError(f"step {self.steps}: the loss is not finite: lower the learning rates")
-        return grad
+    def decay(self) -> float:
+        """The learning rates' factor: 1, and then falling to 0 over the end of the run."""
+        c = self.settings
+        return min(1, (1 - (self.steps - 1) / c.steps) / c.lr_decay) if c.lr_decay else 1
 
 
 def load(path: PathLike) -> Policy:

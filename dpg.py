@@ -1,7 +1,7 @@
 """The road to DDPG: six policy-gradient methods with linear functions (Silver et al., 2014).
 
-All six learn the same policy, μ(s) = θᵀφ(s), and explore with Gaussian noise around it. They
-differ only in `learn`. The first three differentiate the log-probability of the action that
+All six learn the same policy, μ(s) = θᵀφ(s), and explore with Gaussian noise around it. The
+first three differentiate the log-probability of the action that
 they took. The last three differentiate the critic in the action, as DDPG does.
 """
 
@@ -193,7 +193,7 @@ def run(
             a, total = learner.act(s, rng), 0.0
         observation, r, terminated, truncated, _ = env.step(a)
         s2, last, total = features(observation), terminated or truncated, total + float(r)
-        a2 = learner.act(s2, rng)
+        a2 = learner.act(s2, rng)  # drawn one update early, because Sarsa's target needs it
         pace, discount = 1 - step / steps, 0 if terminated else learner.gamma
         learner.learn(
             Step(s, a, float(r), s2, a2, discount, last), pace * actor_lr, pace * critic_lr

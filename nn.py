@@ -17,14 +17,6 @@ from numpy.typing import DTypeLike, NDArray
 Array = NDArray[Any]
 
 
-@lru_cache(maxsize=64)
-def constant(value: float, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """A shared, read-only array of one value, so that no pass spends time making it."""
-    array = np.full(shape, value, dtype)
-    array.flags.writeable = False
-    return array
-
-
 class Layer:
     """One differentiable step from x to y."""
 
@@ -49,7 +41,9 @@ class Dense(Layer):
     From yᵢₖ = Σⱼ Wᵢⱼ xⱼₖ come dx = Wᵀ dy and dW = dy xᵀ, which sums over the batch.
     """
 
-    def __init__(self, n_in: int, n_out: int, rng: np.random.Generator, limit: float = 0) -> None:
+    def __init__(
+        self, n_in: int, n_out: int, rng: np.random.Generator, limit: float | None = None
+    ) -> None:
         limit = limit or 1 / math.sqrt(n_in)
         self.params = [rng.uniform(-limit, limit, (n_out, n_in + 1))]
 
@@ -60,7 +54,7 @@ class Dense(Layer):
 
     def backward(self, x: Array, dy: Array) -> Array:
         (W,) = self.params
-        return W.T.dot(dy)[:-1]
+        return W.T.dot(dy)[:-1]  # without the row of ones
 
     def param_gradients(self, x: Array, dy: Array) -> Sequence[Array]:
         return [dy.dot(x.T)]
@@ -74,9 +68,7 @@ class ReLU(Layer):
         return y, y
 
     def backward(self, y: Array, dy: Array) -> Array:
-        dx = (y > 0).astype(dy.dtype)
-        dx *= dy
-        return dx
+        return dy * (y > 0)
 
 
 class Tanh(Layer):
@@ -119,6 +111,14 @@ class LayerNorm(Layer):
 
 def column_mean(x: Array) -> Array:
     return constant(1 / len(x), (len(x),), x.dtype).dot(x)  # several times faster than `x.mean`
+
+
+@lru_cache(maxsize=64)
+def constant(value: float, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """A shared array of one value. ReLU is three times faster against zeros than against 0."""
+    array = np.full(shape, value, dtype)
+    array.flags.writeable = False
+    return array
 
 
 class Network:
@@ -171,7 +171,10 @@ def flatten(arrays: Sequence[Array]) -> Array:
 
 
 def mlp(
-    sizes: Sequence[int], rng: np.random.Generator, last_limit: float = 0, norm: bool = False
+    sizes: Sequence[int],
+    rng: np.random.Generator,
+    last_limit: float | None = None,
+    norm: bool = False,
 ) -> list[Layer]:
     """The layers of a multilayer perceptron: Dense, ReLU, Dense, ReLU, …, Dense."""
     layers: list[Layer] = []
@@ -189,13 +192,14 @@ class Adam:
         self.t = 0
 
     def step(self, params: Array, grad: Array, lr: float) -> None:
-        """params −= lr m̂ / (√v̂ + ε), where m̂ and v̂ are m and v over their sums of weights."""
+        """params −= lr m̂ / (√v̂ + ε), for the fading averages m̂ of grad and v̂ of grad²."""
         beta1, beta2, epsilon = 0.9, 0.999, 1e-8
         self.t += 1
         self.m = beta1 * self.m + grad
         self.v = beta2 * self.v + grad * grad
-        m_weight = (1 - beta1**self.t) / (1 - beta1)  # 1 + β + β² + …
-        v_root = math.sqrt((1 - beta2**self.t) / (1 - beta2))
+        m_weight = (1 - beta1**self.t) / (1 - beta1)  # 1 + β + β² + …, so m̂ = m / m_weight
+        v_root = math.sqrt((1 - beta2**self.t) / (1 - beta2))  # likewise, √v̂ = √v / v_root
+        # The weights are gathered into scalars, which saves two passes over the parameters.
         params -= lr * v_root / m_weight * self.m / (np.sqrt(self.v) + epsilon * v_root)
         if self.t % 100 == 0:  # a dead ReLU's moments decay into subnormal floats, which are slow
             for moment in (self.m, self.v):

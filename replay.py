@@ -35,19 +35,20 @@ class Replay:
         self.rows[self.added % len(self.rows)] = np.concatenate((s, a, [r], s2, [terminated, 1]))
         self.added += 1
 
-    def extend(self, count: int, gamma: float) -> None:
-        """n-step returns: lengthen the `count` transitions before the newest to end with it."""
-        newest, r = (self.added - 1) % len(self.rows), self.parts[2].start
-        for age in range(1, min(count + 1, len(self))):
-            old, new = self.rows[newest - age], self.rows[newest]  # a negative index wraps round
-            old[r] += gamma**age * new[r]
-            old[r + 1 :] = new[r + 1 :]  # s2 and terminated
-            old[-1] = age + 1  # k
-
     def sample(self, m: int, rng: np.random.Generator) -> Batch:
         """Draw m transitions uniformly, with replacement."""
         return self.split(self.rows.take(rng.integers(len(self), size=m), axis=0))
 
     def split(self, rows: Array) -> Batch:
+        """Rows keep a transition together in memory, but the networks take columns."""
         columns = rows.T.copy()
         return Batch(*[columns[part] for part in self.parts])
+
+    def lengthen(self, count: int, gamma: float) -> None:
+        """For n-step returns: make the `count` transitions before the newest end where it does."""
+        _, _, r, s2, terminated, k = self.parts
+        newest = (self.added - 1) % len(self.rows)
+        for age in range(1, min(count + 1, len(self))):
+            old, new = self.rows[newest - age], self.rows[newest]  # a negative index wraps round
+            old[r] += gamma**age * new[r]
+            old[s2], old[terminated], old[k] = new[s2], new[terminated], age + 1

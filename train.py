@@ -15,12 +15,12 @@ def interact(run: Run) -> None:
     while agent.steps < steps:
         s, done = run.start_episode(), False
         while not done:
-            a = agent.explore(s)  # 1. act: a = clip(μ(s) + noise)
-            s2, r, terminated, truncated = env.step(a)  # 2. step the environment…
-            truncated = truncated or agent.steps + 1 == steps
-            agent.remember(s, a, r, s2, terminated, truncated)  # …and store what happened
+            a = agent.explore(s)  # 1. act, with noise
+            s2, r, terminated, truncated = env.step(a)  # Gymnasium's step, checked and without info
+            truncated = truncated or agent.steps + 1 == steps  # the run's end is a time limit too
+            agent.remember(s, a, r, s2, terminated, truncated)  # 2. store
             agent.update()  # 3–7. sample, TD target, critic, actor, target networks
-            s, done = s2, terminated or truncated  # 8. either one ends the episode
+            s, done = s2, terminated or truncated  # 8. start again if the episode is over
             run.end_step(r, done)
 
 

@@ -107,7 +107,7 @@ def read(path: PathLike) -> Iterator[tuple[dict[str, Any], Mapping[str, Array]]]
 
 def fill_policy(policy: "Policy", meta: dict[str, Any], saved: Mapping[str, Array]) -> None:
     _fill(policy_arrays(policy), saved)
-    policy.scale.count = int(meta["scale_count"])
+    policy.scale.count = float(meta["scale_count"])
     policy.scale.reward_square = float(meta["reward_square"])
     policy.scale.refresh()
 
@@ -115,8 +115,8 @@ def fill_policy(policy: "Policy", meta: dict[str, Any], saved: Mapping[str, Arra
 def fill_agent(agent: "Agent", meta: dict[str, Any], saved: Mapping[str, Array]) -> None:
     fill_policy(agent, meta, saved)
     state = meta["agent"]
-    agent.replay.added = state["steps"]
-    agent.actor_adam.t = agent.critic_adam.t = state["updates"]
+    agent.steps = agent.replay.added = state["steps"]
+    agent.updates = agent.actor_adam.t = agent.critic_adam.t = state["updates"]
     agent.rng.bit_generator.state = state["rng"]
     _fill(agent_arrays(agent), saved)
 

@@ -1,4 +1,4 @@
-"""Checks on the values that users pass in: settings and vectors."""
+"""Checks on the values that users pass in."""
 
 import math
 from dataclasses import field, fields
@@ -62,3 +62,23 @@ def vector(value: Any, size: int, name: str) -> Array:
         shown = "None" if value is None else x[worst]
         raise DDPGError(f"the {name} is not finite in float32: element {worst} is {shown}")
     return x
+
+
+def check_transition(
+    s: Any, r: Any, s2: Any, obs_dim: int, steps_left: int
+) -> tuple[Array, float, Array]:
+    """Catch the ways in which a user's own loop could go quietly wrong."""
+    if steps_left <= 0:  # the learning rates may have fallen to zero, and the buffer be too small
+        raise DDPGError("the agent has taken all the steps it was built for: raise Settings.steps")
+    if s is s2:
+        raise DDPGError("s and s2 are one array: copy each observation that the env returns")
+    s, s2 = vector(s, obs_dim, "observation"), vector(s2, obs_dim, "observation")
+    return s, vector(r, 1, "reward").item(), s2
+
+
+def check_finite(step: int, **gradients: Array) -> None:
+    for name, gradient in gradients.items():
+        if not math.isfinite(gradient.dot(gradient)):
+            raise DDPGError(
+                f"step {step}: the {name}'s loss is no longer finite: lower the learning rates"
+            )

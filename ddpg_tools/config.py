@@ -93,7 +93,10 @@ def _canonical(kwargs: Any) -> str:
         value = json.loads(kwargs) if isinstance(kwargs, str) else kwargs
         if not isinstance(value, dict):
             raise TypeError("it is not an object")
-        return json.dumps(value, sort_keys=True)
+        text = json.dumps(value, sort_keys=True)
+        if not isinstance(kwargs, str) and json.loads(text) != value:
+            raise TypeError("JSON would change it, so pass a function that makes the environment")
+        return text
     except (TypeError, ValueError) as error:
         raise DDPGError(
             f"""env_kwargs must be a JSON object such as '{{"g": 9.8}}', not {kwargs!r}: {error}"""

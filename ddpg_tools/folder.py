@@ -39,6 +39,11 @@ def create(out: PathLike | None, config: Config) -> Path:
     return folder
 
 
+def clear(folder: Path) -> None:
+    for name in "checkpoint.npz", "policy.npz", "best.npz", "config.json", "progress.csv":
+        (folder / name).unlink(missing_ok=True)
+
+
 def require_empty(folder: Path) -> None:
     if any(path.name != LOCK for path in folder.iterdir()):
         raise DDPGError(f"{folder} is not empty: choose another --out, or --resume the run in it")

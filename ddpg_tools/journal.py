@@ -43,7 +43,7 @@ class Journal:
 @np.errstate(over="ignore", invalid="ignore")
 def diagnose(agent: Agent) -> dict[str, float]:
     """Measure on one batch, with a generator of its own, so that watching changes nothing."""
-    batch = agent.scaled(agent.replay.sample(256, np.random.default_rng(agent.steps)))
+    batch = agent.scale.batch(agent.replay.sample(256, np.random.default_rng(agent.steps)))
     y = td_target(agent.target_actor, agent.target_critic, batch, agent.settings.gamma)
     q, unit = agent.critic(join(batch.s, batch.a)), agent.scale.reward
     return {

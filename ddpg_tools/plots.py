@@ -128,7 +128,9 @@ def draw_pendulum(figure: "SubFigure", policy: Policy, note: str) -> None:
             "both",
         ),
     ]
-    for axes, (values, title, unit, colours, limits, extend) in zip(figure.subplots(1, 3), panels, strict=True):
+    for axes, (values, title, unit, colours, limits, extend) in zip(
+        figure.subplots(1, 3), panels, strict=True
+    ):
         mesh = axes.pcolormesh(angle, speed, values, cmap=colours, clim=limits, rasterized=True)
         figure.colorbar(mesh, label=unit, extend=extend)
         axes.set(title=title + note, xlabel="angle from upright (rad)", ylabel="speed (rad/s)")

@@ -99,6 +99,10 @@ class Run:
                 except (KeyboardInterrupt, SystemExit):
                     run.interrupted()
                     raise
+                except Exception:
+                    if resume is None and not (run.saved_step or agent.updates):
+                        folder.clear(path)  # nothing was learned, so let the command be repeated
+                    raise
 
     def begin(self) -> None:
         config, step = self.config, self.agent.steps
@@ -131,7 +135,7 @@ class Run:
         self.display.tick(step)
         if done and (last or self.request.signal or self.checkpoint_due()):
             self.save()
-            if self.request.signal and not last:
+            if self.request.signal:
                 self.request.stop()
         elif self.request.signal:
             self.request.stop_if_overdue()
@@ -141,8 +145,10 @@ class Run:
         state, steps = env.random_state, env.steps
         env.label, env.steps = f"after step {self.agent.steps}, evaluation step", 0
         env.on_step = self.request.stop_if_overdue
-        score = fmean(evaluate(self.agent.act, env, self.config.eval_episodes))
-        env.random_state, env.steps, env.label, env.on_step = state, steps, "step", None
+        try:
+            score = fmean(evaluate(self.agent.act, env, self.config.eval_episodes))
+        finally:
+            env.random_state, env.steps, env.label, env.on_step = state, steps, "step", None
         if not self.scores or score >= max(self.scores):
             self.agent.save(self.path / "best.npz")
         self.scores.append(score)
@@ -206,6 +212,7 @@ def _environments(
         return env, env
     second = Environment(*arguments)
     if second.gym.unwrapped is env.gym.unwrapped:  # as from `lambda: env`
+        env.owned = False
         return env, env
     return env, stack.enter_context(closing(second))
 

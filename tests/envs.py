@@ -13,6 +13,7 @@ import ddpg_tools
 
 ROOT = Path(__file__).parent.parent
 TINY = {"steps": 60, "warmup": 20, "hidden": (8,), "batch_size": 8, "eval_episodes": 2}
+TINY |= {"lr_decay": 0}  # then a saved policy's `scale.count` is the step at which it was saved
 
 
 class Toy(gym.Env):

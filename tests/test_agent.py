@@ -17,7 +17,7 @@ from tests.envs import stored
 
 def agent_with_experience(**settings):
     """An agent with 20 random transitions, whose four networks all differ."""
-    defaults = {"warmup": 0, "hidden": (8,), "batch_size": 16, "gamma": 0.9}
+    defaults = {"warmup": 0, "hidden": (8,), "batch_size": 16, "gamma": 0.9, "tanh_penalty": 0}
     agent = Agent(3, [-2, 0], [2, 1], Settings(**defaults | settings))
     rng = np.random.default_rng(0)
     for network in agent.actor, agent.critic, agent.target_actor, agent.target_critic:
@@ -29,7 +29,7 @@ def agent_with_experience(**settings):
 
 
 def next_batch(agent):
-    return agent.scaled(agent.replay.sample(agent.settings.batch_size, deepcopy(agent.rng)))
+    return agent.scale.batch(agent.replay.sample(agent.settings.batch_size, deepcopy(agent.rng)))
 
 
 @pytest.fixture
@@ -170,7 +170,7 @@ def test_a_loop_of_ones_own_cannot_go_quietly_wrong():
     with pytest.raises(DDPGError, match="reward is not finite"):
         agent.remember(s, [0], np.nan, s + 1, False, False)
     agent.remember(s, [0], 0, s + 1, False, False)
-    with pytest.raises(DDPGError, match="built for 1 steps"):  # its learning rates would be zero
+    with pytest.raises(DDPGError, match="all the steps"):  # its learning rates would be zero
         agent.remember(s, [0], 0, s + 1, False, False)
 
 
@@ -179,7 +179,7 @@ def test_a_loop_of_ones_own_cannot_go_quietly_wrong():
 
 @pytest.mark.parametrize("theta", [1, 0.15])
 def test_noise_statistics(theta):
-    noise, rng, n = Noise(2, sigma=0.2, theta=theta), np.random.default_rng(0), 20_000
+    noise, rng, n = Noise(2, sigma=0.2, pull=theta), np.random.default_rng(0), 20_000
     x = np.array([noise.sample(rng) for _ in range(n)])
     std = 0.2 / np.sqrt(1 - (1 - theta) ** 2)
     error = np.sqrt((2 - theta) / theta / n)  # 1/√(number of independent samples)
@@ -192,7 +192,7 @@ def test_noise_statistics(theta):
 @pytest.mark.parametrize(("noise", "memory"), [("gaussian", 0), ("ou", 0.85)])
 def test_exploration_is_the_policy_plus_noise_scaled_to_each_range(noise, memory):
     agent = Agent(1, [0, -50], [4, 50], Settings(warmup=0, noise=noise, noise_sigma=0.05))
-    agent.actor.layers[-2].params[0][:, -1] = 0.4, -0.3  # off centre, and unlike its target
+    agent.actor.layers[4].params[0][:, -1] = 0.4, -0.3  # off centre, and unlike its target
     x = (np.array([agent.explore([0]) for _ in range(4000)]) - agent.act([0])) / [2, 50]
     fresh = x[1:] - memory * x[:-1]
     assert_allclose(fresh.mean(axis=0), 0, atol=4 * 0.05 / np.sqrt(4000))
@@ -226,6 +226,16 @@ def test_scale_matches_the_statistics_of_all_that_it_has_seen(seed, count, unit)
     assert scale.reward / unit == pytest.approx(np.sqrt(np.mean(r**2)) / unit)
 
 
+def test_the_scale_comes_to_rest_as_the_learning_rates_do():
+    agent, s = Agent(1, [-1], [1], Settings(steps=4, lr_decay=1)), np.array([1.0, 2, 4, 8])
+    for x in s:
+        agent.remember([x], [0], x, [0], False, False)
+    weights = np.array([1, 0.75, 0.5, 0.25]) ** 2
+    assert agent.scale.mean[0] == pytest.approx(np.average(s, weights=weights))
+    assert agent.scale.var[0] == pytest.approx(np.cov(s, aweights=weights, ddof=0))
+    assert agent.scale.reward**2 == pytest.approx(np.average(s**2, weights=weights))
+
+
 def test_scale_survives_constant_features_outliers_and_no_reward():
     scale = Scale(2)
     for i in range(10):
@@ -237,7 +247,7 @@ def test_scale_survives_constant_features_outliers_and_no_reward():
 def test_a_batch_is_scaled_as_the_policy_scales_what_it_sees():
     agent = agent_with_experience()
     raw = agent.replay.sample(1, agent.rng)
-    batch = agent.scaled(raw)
+    batch = agent.scale.batch(raw)
     assert_array_equal(batch.s, agent.features(raw.s))
     assert_array_equal(batch.s2, agent.features(raw.s2))
     assert_allclose(batch.r, raw.r / np.sqrt(np.mean(stored(agent).r ** 2)), rtol=1e-5)
@@ -248,4 +258,4 @@ def test_a_batch_is_scaled_as_the_policy_scales_what_it_sees():
 def test_normalisation_can_be_switched_off():
     agent = agent_with_experience(normalize=False)
     raw = agent.replay.sample(100, agent.rng)
-    assert_array_equal(np.vstack(agent.scaled(raw)), np.vstack(raw))
+    assert_array_equal(np.vstack(agent.scale.batch(raw)), np.vstack(raw))

@@ -81,6 +81,8 @@ def test_settings_from_python_are_checked_too():
         train(batchsize=5)
     with pytest.raises(DDPGError, match="normalize must be a bool"):
         Settings(normalize="no")
+    with pytest.raises(DDPGError, match="JSON would change it"):
+        train(env_kwargs={"gains": {1: 2}})
     assert Settings(steps=1e5, hidden=[4, 4]) == Settings(steps=100_000, hidden=(4, 4))
 
 

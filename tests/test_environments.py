@@ -101,14 +101,16 @@ def test_rewards_of_any_numeric_kind(reward):
 )
 def test_only_termination_stops_the_bootstrap(ends, reward, q):
     env = Toy(observe=lambda env: [0], reward=lambda env: reward, length=1, ends=ends)
-    result = train(env, steps=600, gamma=0.9, tau=0.5, critic_lr=0.03)
+    result = train(env, steps=600, gamma=0.9, tau=0.5, critic_lr=0.03, lr_decay=0.5)
     policy = load(result.folder / "policy.npz")
     assert policy.q([0], policy.act([0])) == pytest.approx(q, rel=0.02)
 
 
 @pytest.mark.parametrize("unit", [1000, 0.001])
 def test_units_do_not_change_what_is_learned(unit):
-    plain, other = (train(env, steps=200) for env in ("Pendulum-v1", Rescaled(unit)))
+    plain, other = (
+        train(env, steps=200, preset="general") for env in ("Pendulum-v1", Rescaled(unit))
+    )
     assert_allclose(other.policy.actor.params, plain.policy.actor.params, atol=1e-3)
     assert other.score / unit == pytest.approx(plain.score, rel=1e-3)
 
@@ -128,7 +130,7 @@ def test_one_shared_instance_is_evaluated_without_changing_the_training():
     results = [
         train(env, eval_every=10),
         train(lambda: env, eval_every=10),
-        train("Pendulum-v1", max_episode_steps=25, eval_every=0),
+        train("Pendulum-v1", max_episode_steps=25, eval_every=0, preset="general"),
     ]
     assert len({result.policy.actor.params.tobytes() for result in results}) == 1
 
@@ -204,7 +206,7 @@ def test_a_missing_extra_says_what_to_install(monkeypatch):
     ("env", "settings", "message"),
     [
         (Toy(reward=late(np.nan, 1)), {}, "step 33: the reward"),
-        (Toy(), {"critic_lr": 1e30, "warmup": 31}, "step 32: the loss is not finite"),
+        (Toy(), {"critic_lr": 1e30, "warmup": 31}, "step 32: the actor's loss is no longer finite"),
     ],
 )
 def test_a_nan_keeps_the_last_good_checkpoint(env, settings, message):

@@ -133,7 +133,11 @@ def test_actor_gradient(case):
 
 @for_any_case
 def test_actor_gradient_with_the_tanh_penalty(case):
-    body, critic, s = mlp([case.obs_dim, *case.hidden, case.act_dim], case.rng), case.critic(), case.s
+    body, critic, s = (
+        mlp([case.obs_dim, *case.hidden, case.act_dim], case.rng),
+        case.critic(),
+        case.s,
+    )
     actor = case.network([*body, Penalty(0.3), Tanh()])
 
     def loss():

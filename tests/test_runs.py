@@ -67,6 +67,12 @@ def test_an_existing_run_is_never_overwritten():
     assert contents("run") == before
 
 
+def test_a_run_that_fails_before_it_learns_anything_frees_its_folder():
+    with pytest.raises(DDPGError, match="size 2"):
+        train(Toy(observe=lambda env: [1, 2]), out="run")
+    assert train(Toy, out="run").score == 5
+
+
 def test_two_processes_never_share_a_folder():
     train(out="run")
     Path("claimed").mkdir()
@@ -128,6 +134,16 @@ def test_a_long_episode_does_not_hold_up_a_stop(monkeypatch, signals, grace):
     assert load("run/policy.npz").scale.count in (44, 45)
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     assert train(Toy(length=30), resume="run").policy.steps == 60
+
+
+@posix
+def test_a_signal_in_the_last_episode_still_stops_the_caller():
+    env = Toy(
+        reward=lambda env: (len(env.received) == 58 and signal.raise_signal(signal.SIGINT)) or 1
+    )
+    with pytest.raises(KeyboardInterrupt):
+        train(env, out="run")
+    assert load("run/checkpoint.npz").scale.count == 60
 
 
 def test_checkpoints_follow_the_clock_by_default(monkeypatch):

@@ -18,7 +18,9 @@ def test_show_repeats_the_runs_own_score(call):
     scores = [train(out=f"run{seed}", seed=seed).score for seed in (0, 1)]
     status, out, _ = call(main, "run0", "run1/best.npz", "--episodes", 2)
     assert status == 0
-    assert [line.split("|")[3].strip() for line in out.splitlines()[2:4]] == [f"{x:.5g}" for x in scores]
+    assert [line.split("|")[3].strip() for line in out.splitlines()[2:4]] == [
+        f"{x:.5g}" for x in scores
+    ]
     assert f"median {np.mean(scores):.5g}" in out
 
 
@@ -43,7 +45,9 @@ def test_a_gif_needs_no_display(call, monkeypatch):
 
 
 def test_the_band_covers_each_run_only_where_it_has_data():
-    logs = [[{"step": s, "y": y} for s, y in log] for log in ([(1, 0), (3, 4)], [(2, 5), (3, None)])]
+    logs = [
+        [{"step": s, "y": y} for s, y in log] for log in ([(1, 0), (3, 4)], [(2, 5), (3, None)])
+    ]
     steps, values = plots.band(logs, "y")
     assert steps.tolist() == [1, 2, 3]
     assert_allclose(values, [[0, 2, 4], [np.nan, 5, np.nan]])
@@ -53,7 +57,9 @@ def test_the_band_covers_each_run_only_where_it_has_data():
     ("terminated", "obtained"), [(True, [1.9375, 1.875, 1.75, 1.5, 1]), (False, [2, 2])]
 )
 def test_the_obtained_return_allows_for_the_time_limit(terminated, obtained):
-    policy = SimpleNamespace(settings=SimpleNamespace(gamma=0.5), q=lambda s, a: 2)  # true for r = 1
+    policy = SimpleNamespace(
+        settings=SimpleNamespace(gamma=0.5), q=lambda s, a: 2
+    )  # true for r = 1
     episode = [Step(None, None, 1, terminated and t == 4) for t in range(5)]
     assert plots.predicted_and_obtained(policy, episode) == [(2, g) for g in obtained]
 
