@@ -40,23 +40,6 @@ class Toy(gym.Env):
         return self.observe(self), self.reward(self), bool(terminated), bool(truncated), {}
 
 
-class Rescaled(gym.Wrapper):
-    """Pendulum in other units."""
-
-    def __init__(self, reward_unit):
-        super().__init__(gym.make("Pendulum-v1"))
-        self.observation_space = Box(-np.inf, np.inf, (3,))
-        self.action_space, self.reward_unit = Box(100, 500, (1,)), reward_unit
-
-    def reset(self, *, seed=None, options=None):
-        observation, info = self.env.reset(seed=seed)
-        return 1000 * observation + 5000, info
-
-    def step(self, action):
-        observation, reward, *rest = self.env.step((action - 300) / 100)
-        return 1000 * observation + 5000, self.reward_unit * reward, *rest
-
-
 def train(env=None, **settings):
     return ddpg_tools.train(env, **TINY | settings)
 

@@ -4,6 +4,7 @@ from copy import deepcopy
 
 import numpy as np
 import pytest
+from gymnasium.utils.seeding import np_random
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -121,6 +122,18 @@ def test_layer_norm_makes_the_critic_indifferent_to_its_first_layers_scale():
     before = agent.q([1, 2, 3], [0, 0])
     agent.critic.layers[0].params[0] *= 10
     assert agent.q([1, 2, 3], [0, 0]) == pytest.approx(before, rel=1e-3)
+
+
+def test_both_last_layers_start_within_three_thousandths():
+    agent = Agent(3, [-1], [1], Settings(hidden=(100,)))
+    for network in agent.actor, agent.critic:
+        assert np.abs(network.params[-101:]).max() == pytest.approx(3e-3, rel=0.1)
+
+
+def test_the_agent_does_not_draw_the_numbers_that_its_environment_draws():
+    ours = Agent(1, [-1], [1], Settings(seed=7)).rng.random()
+    theirs, _ = np_random(7)
+    assert ours not in theirs.random(100_000)
 
 
 def test_targets_start_as_copies():

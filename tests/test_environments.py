@@ -11,11 +11,12 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from bench.units import Rescaled
 from ddpg_np import load
 from ddpg_tools.actions import ActionBox
 from ddpg_tools.environment import Environment
 from ddpg_tools.errors import DDPGError
-from tests.envs import Rescaled, Toy, stored, train
+from tests.envs import Toy, stored, train
 
 # Actions
 
@@ -138,6 +139,10 @@ def test_one_shared_instance_is_evaluated_without_changing_the_training():
 def test_a_time_limit_can_be_added_and_arguments_passed():
     assert train(Toy, env_kwargs={"length": 7}).score == 7
     assert train(Toy, env_kwargs={"length": 0}, max_episode_steps=3).score == 3
+
+
+def test_the_end_of_the_run_is_not_terminal():
+    assert not stored(train(Toy(length=50)).policy).terminated.any()
 
 
 def test_a_long_episode_is_fine_under_a_time_limit(monkeypatch):
