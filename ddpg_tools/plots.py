@@ -33,7 +33,7 @@ def overview(runs: Sequence[SavedRun], episodes: Sequence[Sequence[Episode]]) ->
     draw_curve(learning, logs, "eval_return", BLUE, "evaluation, noise-free", "o-")
     learning.set(title="Learning", xlabel="environment steps", ylabel="return (reward units)")
     if learning.lines:
-        learning.legend(loc="lower right")
+        learning.legend()
     draw_critic(critic, runs, episodes)
     draw_curve(saturation, logs, "saturation", BLUE, "", "-")
     saturation.set(title="Action saturation", xlabel="environment steps", ylim=(-0.02, 1.02))
@@ -99,7 +99,7 @@ def draw_critic(
         predicted, obtained = np.array(pairs).T
         axes.plot(obtained, predicted, ".", color=BLUE, alpha=0.4, ms=4)
         axes.axline((obtained[0],) * 2, slope=1, color=GREY, label="exact (above: too high)")
-        axes.legend(loc="lower right")
+        axes.legend()
 
 
 def pendulum_maps(policy: Policy, angle: Array, speed: Array) -> list[Array]:
