@@ -22,6 +22,11 @@ class Journal:
         self.started = time.monotonic() - saved.get("seconds", 0)
         write_progress(folder, self.rows)  # a resumed run will repeat whatever came after these
 
+    @property
+    def scores(self) -> list[float]:
+        """Every evaluation's mean return so far."""
+        return [score for row in self.rows if (score := row["eval_return"]) is not None]
+
     def state(self) -> dict[str, Any]:
         seconds = time.monotonic() - self.started
         return {"rows": self.rows, "returns": self.returns, "seconds": seconds}

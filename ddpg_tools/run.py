@@ -47,7 +47,6 @@ class Run:
         self.env, self.eval_env = env, eval_env
         self.journal, self.display = Journal(path, saved), Display(agent.steps, config.steps)
         self.request = StopRequest()
-        self.scores: list[float] = saved.get("scores", [])
         self.evaluation_due = False
         self.episode_return = 0.0
         self.saved_step, self.save_at = agent.steps, time.monotonic() + CHECKPOINT_SECONDS
@@ -149,9 +148,8 @@ class Run:
             score = fmean(evaluate(self.agent.act, env, self.config.eval_episodes))
         finally:
             env.random_state, env.steps, env.label, env.on_step = state, steps, "step", None
-        if not self.scores or score >= max(self.scores):
+        if score >= max(self.journal.scores, default=score):
             self.agent.save(self.path / "best.npz")
-        self.scores.append(score)
         self.evaluation_due = False
         return score
 
@@ -165,7 +163,6 @@ class Run:
         state = {
             "config": asdict(self.config),
             "env_rng": self.env.random_state if self.agent.steps else None,
-            "scores": self.scores,
         }
         archive.save_checkpoint(
             self.path / "checkpoint.npz", self.agent, state | self.journal.state()
@@ -190,7 +187,8 @@ class Run:
         self.display.say(f"  {command}")
 
     def finish(self) -> Result:
-        score = self.scores[-1] if self.scores else None
+        scores = self.journal.scores
+        score = scores[-1] if scores else None
         if score is not None:
             episodes = self.config.eval_episodes
             self.display.say(f"Final noise-free score: {score:.5g} (mean of {episodes} episodes)")
