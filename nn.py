@@ -7,6 +7,7 @@ will need. Layers remember nothing about a call, so one call cannot spoil anothe
 
 import math
 from collections.abc import Sequence
+from copy import deepcopy
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any
@@ -33,6 +34,9 @@ class Layer:
     def param_gradients(self, tape: Any, dy: Array) -> Sequence[Array]:
         """Return ∂L/∂p for each p in `params`."""
         return ()
+
+    def __repr__(self) -> str:
+        return type(self).__name__ + "".join(str(list(p.shape)) for p in self.params)
 
 
 class Dense(Layer):
@@ -122,13 +126,13 @@ def constant(value: float, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
 
 
 class Network:
-    """Layers in sequence. Their parameters become views of one flat vector, `params`."""
+    """Copies of the given layers, in sequence. Their parameters are views of one flat vector."""
 
     def __init__(self, layers: Sequence[Layer], dtype: DTypeLike = np.float32) -> None:
-        self.layers = layers
+        self.layers = [deepcopy(layer) for layer in layers]
         self.params = flatten([p for layer in layers for p in layer.params]).astype(dtype)
         end = 0
-        for layer in layers:
+        for layer in self.layers:
             views = []
             for p in layer.params:
                 start, end = end, end + p.size
@@ -136,7 +140,10 @@ class Network:
             layer.params = views
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Network, (self.layers, self.params.dtype)  # a deepcopy must rebuild the views
+        return Network, (self.layers, self.params.dtype)  # a copy must rebuild the views
+
+    def __repr__(self) -> str:
+        return " → ".join(map(repr, self.layers))
 
     def __call__(self, x: Array) -> Array:
         for layer in self.layers:
@@ -152,17 +159,17 @@ class Network:
 
     def input_gradient(self, tapes: list[Any], dy: Array) -> Array:
         """∂L/∂x: the chain rule, from the last layer back to the first."""
-        for layer, tape in zip(self.layers[::-1], tapes[::-1], strict=True):
-            dy = layer.backward(tape, dy)
+        for i in reversed(range(len(tapes))):
+            dy = self.layers[i].backward(tapes[i], dy)
         return dy
 
     def param_gradient(self, tapes: list[Any], dy: Array) -> Array:
         """∂L/∂params: the same walk, collecting each layer's share on the way."""
         grads: list[Array] = []
-        for layer, tape in zip(self.layers[::-1], tapes[::-1], strict=True):
-            grads[:0] = layer.param_gradients(tape, dy)
-            if layer is not self.layers[0]:  # nobody needs the first layer's dx
-                dy = layer.backward(tape, dy)
+        for i in reversed(range(len(tapes))):
+            grads[:0] = self.layers[i].param_gradients(tapes[i], dy)
+            if i > 0:  # nobody needs the first layer's dx
+                dy = self.layers[i].backward(tapes[i], dy)
         return flatten(grads)
 
 

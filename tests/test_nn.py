@@ -1,7 +1,7 @@
 """Forward passes, Adam and Polyak averaging. The backward passes are in test_gradients.py."""
 
 import pickle
-from copy import deepcopy
+from copy import copy, deepcopy
 
 import numpy as np
 import pytest
@@ -52,14 +52,28 @@ def test_a_second_call_does_not_disturb_the_first_ones_gradient():
     assert_array_equal(net.param_gradient(tape, dy), before)
 
 
-@pytest.mark.parametrize("copy", [deepcopy, lambda net: pickle.loads(pickle.dumps(net))])
-def test_a_copy_is_independent_and_its_layers_follow_its_own_vector(copy):
+COPIES = [
+    copy,
+    deepcopy,
+    lambda n: pickle.loads(pickle.dumps(n)),
+    lambda n: Network(n.layers, "f8"),
+]
+
+
+@pytest.mark.parametrize("duplicate", COPIES)
+def test_a_copy_is_independent_and_both_follow_their_own_vectors(duplicate):
     net, x = network(), np.float32([[1], [2], [3]])
-    twin = copy(net)
-    assert_array_equal(twin(x), net(x))
+    twin = duplicate(net)
+    assert_allclose(twin(x), net(x), rtol=1e-6)
     twin.params[:] = 0
     assert not twin(x).any()
     assert net(x).all()
+    net.params[:] = 0
+    assert not net(x).any()
+
+
+def test_a_network_shows_its_layers():
+    assert repr(network(norm=True)) == "Dense[5, 4] → LayerNorm → ReLU → Dense[2, 6]"
 
 
 def test_float32_stays_float32():
