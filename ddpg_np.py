@@ -1,21 +1,20 @@
 """Deep Deterministic Policy Gradient (Lillicrap et al., 2015).
 
 The critic Q(s, a; w) learns to predict the discounted return. The actor μ(s; θ) learns by
-following the critic's slope in a. Read the target and the gradients, and then `Agent`, whose
-methods are the algorithm's steps in order. `Scale` and `Policy` only deal with units.
+following the critic's slope in a. Read the target and the gradients, then `Agent`, whose methods
+are the algorithm's steps in order, and then the loop, `interact`. `Scale` only deals with units.
 """
 
-import math
+from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ddpg_tools import archive
-from ddpg_tools.actions import ActionBox
-from ddpg_tools.checks import check_finite, check_settings, check_transition, setting, vector
-from ddpg_tools.files import PathLike
+import ddpg_io
+from ddpg_io import DDPGError, PathLike, Spaces, check_finite, located, setting
 from nn import Adam, Array, Network, Penalty, Tanh, constant, mlp, polyak
 from replay import Batch, Replay
 
@@ -25,8 +24,8 @@ class Settings:
     """The agent's settings: default, allowed values, meaning. Each is also a flag of train.py."""
 
     seed: int = setting(0, "[0, inf)", "seed of the weights, noise, batches and environment")
-    steps: int = setting(15_000, "[1, 1e12]", "environment steps, warm-up included")
-    warmup: int = setting(500, "[0, inf)", "first steps, with random actions and no learning")
+    steps: int = setting(100_000, "[1, 1e12]", "environment steps, warm-up included")
+    warmup: int = setting(int, "[0, inf)", "first steps, at random: 1000, or a tenth if less")
     hidden: tuple[int, ...] = setting((64, 64), "[1, inf)", "widths of the hidden layers")
     batch_size: int = setting(128, "[1, inf)", "transitions in each update, m")
     buffer_size: int = setting(1_000_000, "[1, inf)", "most transitions kept for replay")
@@ -36,18 +35,23 @@ class Settings:
     actor_lr: float = setting(1e-3, "[0, inf)", "the actor's learning rate")
     critic_lr: float = setting(2e-3, "[0, inf)", "the critic's learning rate")
     critic_l2: float = setting(0.0, "[0, inf)", "λ in the critic's penalty (λ/2)|w|²")
-    noise: str = setting("gaussian", "gaussian|ou", "exploration noise; ou is Ornstein-Uhlenbeck")
-    noise_sigma: float = setting(0.1, "[0, inf)", "each step's fresh noise; actions span ±1")
+    noise: str = setting("gaussian", "pink|gaussian|ou", "exploration; ou is Ornstein-Uhlenbeck")
+    noise_sigma: float = setting(0.1, "[0, inf)", "the noise's size, σ; actions span ±1")
     noise_theta: float = setting(0.15, "(0, 1]", "how fast ou noise returns to zero")
-    # Additions to plain DDPG. `--preset plain` turns them all off.
+    # Additions to plain DDPG, as pink noise is. `--preset plain` turns them all off.
     normalize: bool = setting(True, "", "standardise observations and scale rewards")
     lr_decay: float = setting(0.5, "[0, 1]", "last share of the run, in which the rates fall to 0")
+    noise_decay: float = setting(0.0, "[0, 1]", "share of σ that is gone by half of the run")
     n_step: int = setting(1, "[1, 100]", "real rewards in the target before it bootstraps")
     layer_norm: bool = setting(False, "", "normalise the critic's hidden layers")
     tanh_penalty: float = setting(1e-3, "[0, inf)", "cost on tanh's input, against saturation")
 
     def __post_init__(self) -> None:
-        check_settings(self)
+        ddpg_io.check_settings(self)
+        if self.warmup is None:
+            object.__setattr__(self, "warmup", min(1000, self.steps // 10))
+        if self.warmup >= self.steps:
+            raise DDPGError(f"warmup ({self.warmup}) must be less than steps ({self.steps})")
 
 
 def join(s: Array, a: Array) -> Array:
@@ -75,7 +79,10 @@ def action_gradient(critic: Network, s: Array, a: Array) -> Array:
 
 
 def actor_gradient(actor: Network, critic: Network, s: Array) -> Array:
-    """∇θ of −(1/m) Σ Q(s, μ(s; θ)), which is −(1/m) Σ ∇θμ(s) · ∇aQ(s, a) at a = μ(s)."""
+    """∇θ of −(1/m) Σ Q(s, μ(s; θ)), which is −(1/m) Σ ∇θμ(s) · ∇aQ(s, a) at a = μ(s).
+
+    The default actor has a `Penalty` layer, which adds (λ/m) Σ |z|² to this loss, for μ = tanh z.
+    """
     m = s.shape[1]
     a, tape = actor.forward(s)  # a = μ(s)
     dq_da = action_gradient(critic, s, a)  # ∇aQ
@@ -83,46 +90,53 @@ def actor_gradient(actor: Network, critic: Network, s: Array) -> Array:
 
 
 class Noise:
-    """Ornstein-Uhlenbeck noise, x ← (1 − pull) x + σε. A pull of 1 makes it Gaussian noise."""
+    """A sum of Ornstein-Uhlenbeck processes, x ← (1 − pull) x + ε. A pull of 1 is Gaussian noise.
 
-    def __init__(self, dim: int, sigma: float, pull: float) -> None:
-        self.x, self.sigma, self.pull = np.zeros(dim), sigma, pull
+    Pink noise sums a fast, a medium and a slow one, each with a third of a unit variance.
+    """
+
+    def __init__(self, dim: int, kind: str, theta: float) -> None:
+        pulls = {"gaussian": [1.0], "ou": [theta], "pink": [1.0, 0.2, 0.02]}[kind]
+        self.keep = 1 - np.array(pulls)[:, None]
+        self.fresh = np.sqrt((1 - self.keep**2) / 3) if kind == "pink" else np.ones((1, 1))
+        self.x = np.zeros((len(pulls), dim))
 
     def sample(self, rng: np.random.Generator) -> Array:
-        self.x = (1 - self.pull) * self.x + rng.normal(0, self.sigma, len(self.x))
-        return self.x
+        self.x = self.keep * self.x + self.fresh * rng.standard_normal(self.x.shape)
+        return self.x.sum(axis=0)
 
     def reset(self) -> None:
         self.x = np.zeros_like(self.x)
 
 
 class Scale:
-    """Running statistics that free the networks from the environment's units.
+    """Statistics that free the networks from the environment's units. It starts as the identity.
 
-    Rewards are divided by their root mean square and never shifted: a shift would change
-    whether ending an episode is good or bad.
+    Rewards are divided and never shifted: a shift would change whether ending an episode is good.
     """
 
     def __init__(self, obs_dim: int) -> None:
-        self.count = self.reward_square = 0.0
-        self.mean, self.var = np.zeros(obs_dim), np.ones(obs_dim)  # until `add`, the identity
-        self.refresh()
+        self.shift, self.gain = np.zeros((obs_dim, 1), "f4"), np.ones((obs_dim, 1), "f4")
+        self.limit, self.reward, self.rewarded = np.array(3e38, "f4"), 1.0, False
+        self.count = 0  # the step of the last fit
+        self.kept: list[int] = []  # what fine-tuning leaves as it is; −1 is the reward
 
-    def add(self, s: Array, r: float, weight: float = 1) -> None:
-        self.count += weight
-        share, gap = weight / self.count, s - self.mean
-        self.mean += share * gap
-        self.var = (1 - share) * (self.var + share * gap * gap)
-        self.reward_square += share * (r * r - self.reward_square)
-        self.refresh()
-
-    def refresh(self) -> None:
-        gain = np.sqrt(self.var) / (self.var + 1e-60)  # 1/σ, but 0 for what has never varied
-        self.shift, self.gain = np.array((self.mean, gain), np.float32)[..., None]
-        self.reward = math.sqrt(self.reward_square) or 1.0
+    def fit(self, raw: Batch, step: int) -> None:
+        for i in set(range(len(raw.s))) - set(self.kept):
+            x = raw.s[i].astype(float)
+            middle = np.median(x)
+            gaps = np.sort(np.abs(x - middle))
+            # Of the readings that differ from the median, distrust the farthest and 1% more.
+            reach = gaps[max(0, len(x) - 2 - np.count_nonzero(gaps) // 100)]
+            self.shift[i] = x.clip(middle - reach, middle + reach).mean()
+            self.gain[i] = 2.5 / reach if reach > 1e-30 else 0  # what never varied is ignored
+        if raw.r.any() and -1 not in self.kept:
+            self.reward = float(np.sqrt(np.mean(np.square(raw.r / raw.k, dtype=float))))
+            self.rewarded = True
+        self.limit[...], self.count = 5, step
 
     def __call__(self, s: Array) -> Array:
-        return ((s - self.shift) * self.gain).clip(-10, 10) if self.count else s
+        return np.minimum(np.maximum((s - self.shift) * self.gain, -self.limit), self.limit)
 
     def batch(self, raw: Batch) -> Batch:
         """The replay keeps raw values, which never go stale. Here they take today's scale."""
@@ -136,32 +150,31 @@ class Policy:
         self, obs_dim: int, low: ArrayLike, high: ArrayLike, settings: Settings | None = None
     ) -> None:
         self.settings = c = settings or Settings()
-        self.obs_dim, self.box, self.scale = int(obs_dim), ActionBox(low, high), Scale(obs_dim)
-        # Spawned, because Gymnasium turns the same seed into the very stream `default_rng` gives.
-        self.rng = rng = np.random.default_rng(c.seed).spawn(1)[0]
+        self.spaces, self.scale, self.steps = Spaces(obs_dim, low, high), Scale(obs_dim), 0
+        # [seed, 1], because Gymnasium turns the bare seed into the very same stream.
+        act_dim, rng = self.spaces.act_dim, np.random.default_rng([c.seed, 1])
         # Last layers start within ±0.003, so the first actions and values are near zero.
-        # `Penalty` adds its own term to the actor's loss, as the gradient passes back through it.
         squash = [Penalty(c.tanh_penalty), Tanh()] if c.tanh_penalty else [Tanh()]
-        self.actor = Network([*mlp([obs_dim, *c.hidden, self.box.dim], rng, 3e-3), *squash])
-        self.critic = Network(mlp([obs_dim + self.box.dim, *c.hidden, 1], rng, 3e-3, c.layer_norm))
+        self.actor = Network([*mlp([obs_dim, *c.hidden, act_dim], rng, 3e-3), *squash])
+        self.critic = Network(mlp([obs_dim + act_dim, *c.hidden, 1], rng, 3e-3, c.layer_norm))
 
     def features(self, observation: ArrayLike) -> Array:
         """One observation as the networks see it: a scaled batch of one."""
-        return self.scale(
-            vector(observation, self.obs_dim, "observation").astype(np.float32)[:, None]
-        )
+        return self.scale(self.spaces.observation(observation).astype(np.float32)[:, None])
 
     def act(self, observation: ArrayLike) -> Array:
         """μ(s), with no noise, ready for `env.step`."""
-        return self.box.to_env(self.actor(self.features(observation))[:, 0])
+        return self.spaces.to_env(self.actor(self.features(observation))[:, 0])
 
     def q(self, observation: ArrayLike, action: ArrayLike) -> float:
         """Q(s, a): the discounted return that the critic expects."""
-        x = join(self.features(observation), self.box.from_env(action)[:, None])
+        x = join(self.features(observation), self.spaces.from_env(action)[:, None])
         return float(self.critic(x)[0, 0]) * self.scale.reward
 
     def save(self, path: PathLike) -> None:
-        archive.save_policy(path, self)
+        """Save what a `Policy` has, and not what only an `Agent` needs."""
+        bare = Policy(self.spaces.obs_dim, self.spaces.low, self.spaces.high, self.settings)
+        ddpg_io.write(path, self, vars(bare))
 
 
 class Agent(Policy):
@@ -171,36 +184,45 @@ class Agent(Policy):
         self, obs_dim: int, low: ArrayLike, high: ArrayLike, settings: Settings | None = None
     ) -> None:
         super().__init__(obs_dim, low, high, settings)
-        c = self.settings
+        c, act_dim = self.settings, self.spaces.act_dim
         self.target_actor, self.target_critic = deepcopy(self.actor), deepcopy(self.critic)
         self.actor_adam, self.critic_adam = Adam(self.actor.params), Adam(self.critic.params)
-        self.noise = Noise(self.box.dim, c.noise_sigma, c.noise_theta if c.noise == "ou" else 1)
-        self.replay = Replay(min(c.buffer_size, c.steps), obs_dim, self.box.dim)
-        self.steps = self.episode_steps = self.updates = 0
+        self.noise = Noise(act_dim, c.noise, c.noise_theta)
+        self.replay = Replay(min(c.buffer_size, c.steps), obs_dim, act_dim)
+        self.rng = np.random.default_rng([c.seed, 2])
+        self.episode_steps = self.updates = 0
 
     def explore(self, observation: ArrayLike) -> Array:
-        """Step 1: a = clip(μ(s) + noise), or a uniformly random action during the warm-up."""
-        if self.steps < self.settings.warmup:
-            return self.box.to_env(self.rng.uniform(-1, 1, self.box.dim))
+        """Step 1: a = clip(μ(s) + σ noise), or a random action during the warm-up."""
+        c = self.settings
+        if self.steps < c.warmup:
+            return self.spaces.to_env(self.rng.uniform(-1, 1, self.spaces.act_dim))
+        sigma = c.noise_sigma * (1 - c.noise_decay * min(1, 2 * self.steps / c.steps))
         a = self.actor(self.features(observation))[:, 0]
-        return self.box.to_env(a + self.noise.sample(self.rng))  # `to_env` clips
+        return self.spaces.to_env(a + sigma * self.noise.sample(self.rng))  # `to_env` clips
 
     def remember(
         self, s: ArrayLike, a: ArrayLike, r: float, s2: ArrayLike, terminated: bool, truncated: bool
     ) -> None:
         """Step 2: store what happened. A time limit ends the episode, but not its value."""
-        c = self.settings
-        s, r, s2 = check_transition(s, r, s2, self.obs_dim, steps_left=c.steps - self.steps)
-        self.replay.add(s, self.box.from_env(a), r, s2, terminated)
-        if c.n_step > 1:
-            self.replay.lengthen(min(self.episode_steps, c.n_step - 1), c.gamma)
+        c, scale = self.settings, self.scale
+        if self.steps >= c.steps:  # the learning rates have fallen to zero
+            raise DDPGError("the agent has taken all its steps: raise Settings.steps")
+        s, a, r, s2 = self.spaces.transition(s, a, r, s2, terminated, truncated)
+        self.replay.add(s, a, r, s2, terminated)
+        self.replay.lengthen(min(self.episode_steps, c.n_step - 1), c.gamma)
         self.steps += 1
         self.episode_steps += 1
-        if c.normalize:  # the scale must come to rest before the networks do, or they cannot follow
-            self.scale.add(s, r, weight=self.decay() ** 2)
+        # The scale rests for the second half of the run, so that the networks can settle on it.
+        stale = 1.1 * scale.count <= self.steps <= max(c.steps / 2, c.warmup + 1)
+        if c.normalize and (stale or (r and not scale.rewarded)):
+            scale.fit(self.replay.everything(), self.steps)
         if terminated or truncated:
-            self.noise.reset()
-            self.episode_steps = 0
+            self.end_episode()
+
+    def end_episode(self) -> None:
+        self.noise.reset()
+        self.episode_steps = 0
 
     @np.errstate(over="ignore", invalid="ignore")  # divergence gets one error, from `check_finite`
     def update(self) -> None:
@@ -231,10 +253,42 @@ class Agent(Policy):
         return min(1, (1 - (self.steps - 1) / c.steps) / c.lr_decay) if c.lr_decay else 1
 
 
+class Step(NamedTuple):
+    """One step, in the environment's units. Observations are flat and read-only."""
+
+    s: Array
+    a: Array
+    r: float
+    s2: Array
+    terminated: bool
+    truncated: bool
+    info: dict[str, Any]
+
+
+def interact(agent: Agent, env: Any) -> Iterator[Step]:
+    """The whole algorithm: train `agent` in a Gymnasium environment, and yield each step."""
+    observe, steps = agent.spaces.observation, agent.settings.steps
+    # Each episode has its own seed, far from evaluation's, so no other use of `env` affects it.
+    offset = int(np.random.default_rng([agent.settings.seed, 3]).integers(2**30))
+    with located(lambda: f"step {agent.steps + 1}"):
+        while agent.steps < steps:
+            agent.end_episode()  # 8. start afresh, even if the last episode was broken off
+            observation, info = env.reset(seed=2**30 + (offset + agent.steps) % 2**30)
+            s, terminated, truncated = observe(observation), False, False
+            while not (terminated or truncated or agent.steps == steps):
+                a = agent.explore(s)  # 1. act, with noise
+                observation, r, terminated, truncated, info = env.step(a.copy())
+                s2 = observe(observation)
+                agent.remember(s, a, r, s2, terminated, truncated)  # 2. store
+                agent.update()  # 3–7. sample, TD target, critic, actor, target networks
+                yield Step(s, a, np.asarray(r, float).item(), s2, terminated, truncated, info)
+                s = s2
+
+
 def load(path: PathLike) -> Policy:
     """Open a saved policy or checkpoint. Nothing that the file names is imported or run."""
-    with archive.read(path) as (meta, saved):
-        bounds = saved["action_low"], saved["action_high"]
+    with ddpg_io.read(path) as (meta, arrays):
+        bounds = arrays["action_low"], arrays["action_high"]
         policy = Policy(meta["obs_dim"], *bounds, Settings(**meta["settings"]))
-        archive.fill_policy(policy, meta, saved)
+        ddpg_io.fill(policy, (meta, arrays))
     return policy

@@ -87,7 +87,7 @@ class Tanh(Layer):
 
 
 class Penalty(Layer):
-    """y = x, but the loss gains (λ/m) Σ x², so dx = dy + 2λx/m. It keeps x near zero."""
+    """y = x, but it adds (λ/m) Σ x² to the loss L, so dx = dy + 2λx/m. That keeps x near zero."""
 
     def __init__(self, weight: float) -> None:
         self.weight = weight
@@ -111,18 +111,6 @@ class LayerNorm(Layer):
     def backward(self, tape: tuple[Array, Array], dy: Array) -> Array:
         y, sigma = tape
         return (dy - column_mean(dy) - y * column_mean(dy * y)) / sigma
-
-
-def column_mean(x: Array) -> Array:
-    return constant(1 / len(x), (len(x),), x.dtype).dot(x)  # several times faster than `x.mean`
-
-
-@lru_cache(maxsize=64)
-def constant(value: float, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """A shared array of one value. ReLU is three times faster against zeros than against 0."""
-    array = np.full(shape, value, dtype)
-    array.flags.writeable = False
-    return array
 
 
 class Network:
@@ -194,25 +182,43 @@ class Adam:
     """Gradient descent that scales each parameter's step (Kingma and Ba, 2015)."""
 
     def __init__(self, params: Array) -> None:
-        self.m = np.zeros_like(params)  # a sum of past gradients, the older ones fading
-        self.v = np.zeros_like(params)  # the same for their squares
+        self.m = np.zeros_like(params)  # a fading average of the gradient
+        self.v = np.zeros_like(params)  # and of its square
         self.t = 0
 
     def step(self, params: Array, grad: Array, lr: float) -> None:
-        """params −= lr m̂ / (√v̂ + ε), for the fading averages m̂ of grad and v̂ of grad²."""
         beta1, beta2, epsilon = 0.9, 0.999, 1e-8
         self.t += 1
-        self.m = beta1 * self.m + grad
-        self.v = beta2 * self.v + grad * grad
-        m_weight = (1 - beta1**self.t) / (1 - beta1)  # 1 + β + β² + …, so m̂ = m / m_weight
-        v_root = math.sqrt((1 - beta2**self.t) / (1 - beta2))  # likewise, √v̂ = √v / v_root
-        # The weights are gathered into scalars, which saves two passes over the parameters.
-        params -= lr * v_root / m_weight * self.m / (np.sqrt(self.v) + epsilon * v_root)
-        if self.t % 100 == 0:  # a dead ReLU's moments decay into subnormal floats, which are slow
-            for moment in (self.m, self.v):
-                moment[np.abs(moment) < 1e-25] = 0
+        self.m = beta1 * self.m + (1 - beta1) * grad
+        self.v = beta2 * self.v + (1 - beta2) * grad * grad
+        m_hat = self.m / (1 - beta1**self.t)  # both averages began at 0: undo that bias
+        v_hat = self.v / (1 - beta2**self.t)
+        params -= lr * m_hat / (np.sqrt(v_hat) + epsilon)
+        if self.t % 100 == 0:
+            flush(self.m, self.v)
 
 
 def polyak(target: Array, online: Array, tau: float) -> None:
     """target ← τ online + (1 − τ) target."""
     target += tau * (online - target)
+
+
+# The rest is for speed alone.
+
+
+@lru_cache(maxsize=64)
+def constant(value: float, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """A shared array of one value. ReLU is three times faster against zeros than against 0."""
+    array = np.full(shape, value, dtype)
+    array.flags.writeable = False
+    return array
+
+
+def column_mean(x: Array) -> Array:
+    return constant(1 / len(x), (len(x),), x.dtype).dot(x)  # several times faster than `x.mean`
+
+
+def flush(*moments: Array) -> None:
+    """A dead ReLU's moments decay into subnormal floats, which are slow. Zero them first."""
+    for moment in moments:
+        moment[np.abs(moment) < 1e-25] = 0

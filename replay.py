@@ -32,23 +32,27 @@ class Replay:
         return min(self.added, len(self.rows))
 
     def add(self, s: Array, a: Array, r: float, s2: Array, terminated: bool) -> None:
-        self.rows[self.added % len(self.rows)] = np.concatenate((s, a, [r], s2, [terminated, 1]))
+        self.rows[self.added % len(self.rows)] = np.concatenate(
+            (s, a, [r], s2, [bool(terminated), 1])
+        )
         self.added += 1
 
     def sample(self, m: int, rng: np.random.Generator) -> Batch:
         """Draw m transitions uniformly, with replacement."""
-        return self.split(self.rows.take(rng.integers(len(self), size=m), axis=0))
+        rows = self.rows.take(rng.integers(len(self), size=m), axis=0)
+        return self.split(rows.T.copy())  # rows keep a transition together; networks take columns
 
-    def split(self, rows: Array) -> Batch:
-        """Rows keep a transition together in memory, but the networks take columns."""
-        columns = rows.T.copy()
+    def everything(self) -> Batch:
+        return self.split(self.rows[: len(self)].T)
+
+    def split(self, columns: Array) -> Batch:
         return Batch(*[columns[part] for part in self.parts])
 
     def lengthen(self, count: int, gamma: float) -> None:
         """For n-step returns: make the `count` transitions before the newest end where it does."""
-        _, _, r, s2, terminated, k = self.parts
+        _, _, r, s2, _, _ = (part.start for part in self.parts)
         newest = (self.added - 1) % len(self.rows)
         for age in range(1, min(count + 1, len(self))):
             old, new = self.rows[newest - age], self.rows[newest]  # a negative index wraps round
             old[r] += gamma**age * new[r]
-            old[s2], old[terminated], old[k] = new[s2], new[terminated], age + 1
+            old[s2:-1], old[-1] = new[s2:-1], age + 1  # s2 and terminated; k

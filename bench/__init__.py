@@ -6,7 +6,6 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-import ddpg_tools.machine  # noqa: F401  (it must come before NumPy)
 from ddpg_tools.errors import DDPGError
 
 ROOT = Path(__file__).parent.parent

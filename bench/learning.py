@@ -1,58 +1,98 @@
-"""Train several seeds of each task, and score each final noise-free policy on 100 fixed starts.
+"""Train several seeds of each task, and score each final noise-free policy on fixed starts.
 
-Any other flag goes to train.py, which makes an ablation one command:
-python -m bench.learning --tasks Hopper-v5 --n-step 1
+Any other flag goes to the training, which makes an ablation one command:
+python -m bench.learning --share 0.5 --n-step 1
 """
 
 import tempfile
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from pathlib import Path
+from concurrent.futures import ProcessPoolExecutor
+from importlib.util import find_spec
 from statistics import fmean, median
+from typing import Any, NamedTuple
 
-from bench import ROOT, finish, start
-from ddpg_np import load
-from ddpg_tools.cli import Parser, positive, report_errors, whole
+from bench import control
+from ddpg_tools import evaluate, train
+from ddpg_tools.cli import Parser, parse, positive, whole
 from ddpg_tools.config import PRESETS
-from ddpg_tools.environment import Environment, evaluate
-from ddpg_tools.folder import read_config, read_progress
-from ddpg_tools.table import print_table
-
-TASKS = [name for name in PRESETS if "-v" in name]
+from ddpg_tools.display import print_table
+from ddpg_tools.errors import report_errors
+from ddpg_tools.folder import read_progress
 
 
-def trial(task: str, flags: Sequence[str], seed: int) -> tuple[float, int, float]:
-    """The score, steps and seconds of one run of the real command."""
-    with tempfile.TemporaryDirectory() as name:
-        out = Path(name)
-        options = ["--env", task, "--seed", seed, "--eval-every", 0, "--out", out, *flags]
-        finish(start([ROOT / "train.py", *options]))
-        config = read_config(out)
-        env = Environment(task, config.kwargs, config.max_episode_steps)
-        score = fmean(evaluate(load(out / "policy.npz").act, env, 100))
-        return score, config.steps, read_progress(out)[-1]["seconds"] or 0
+class Task(NamedTuple):
+    """`poor` and `good` count as 0 and 1 in the suite's mean. benchmarks.md has the sources."""
+
+    poor: float
+    good: float
+    published: str
+
+
+CONTROL = {
+    f"bench.control:{name}-v0": Task(0, 1000, f"DDPG {ddpg}, TD-MPC2 {tdmpc}")
+    for name, ddpg, tdmpc in zip(
+        control.TASKS, [799, 271, 475, 626, 499, 236], [839, 981, 948, 937, 962, 519], strict=True
+    )
+}
+SUITE = CONTROL | {
+    "Pendulum-v1": Task(-1200, -126, "the optimum is −126"),
+    "MountainCarContinuous-v0": Task(0, 100, "DDPG 93.5"),
+    "InvertedPendulum-v5": Task(0, 1000, ""),
+    "InvertedDoublePendulum-v5": Task(0, 9360, "DDPG 9356"),
+    "Reacher-v5": Task(-12, -3.3, "DDPG −3.3"),
+    "LunarLanderContinuous-v3": Task(-200, 300, "DDPG 230"),
+    "HalfCheetah-v5": Task(0, 8000, "DDPG 11719"),
+    "Hopper-v5": Task(0, 3600, "DDPG 2197"),
+}
+
+
+def trial(
+    task: str, seed: int, share: float, episodes: int, options: dict[str, Any]
+) -> tuple[float, int, float]:
+    """The score, steps and seconds of one run."""
+    steps = round(
+        share * (50_000 if task in CONTROL else PRESETS.get(task, {}).get("steps", 100_000))
+    )
+    options = {"steps": steps, "eval_every": 0} | options
+    with tempfile.TemporaryDirectory() as out:
+        run = train(task, out=out, seed=seed, quiet=True, **options)
+        seconds = read_progress(run.folder)[-1]["seconds"] or 0
+    return fmean(evaluate(run.policy, task, episodes)), run.policy.steps, seconds
 
 
 def main() -> None:
     flags = Parser(prog="python -m bench.learning", description=__doc__, allow_abbrev=False)
-    flags.add_argument("--tasks", nargs="+", default=TASKS, help="(default: all with a preset)")
-    flags.add_argument("--seeds", type=positive, default=5, help="(default: %(default)s)")
-    flags.add_argument(
-        "--first-seed", type=whole, default=0, help="0 to report; 100 and up to tune (default: 0)"
-    )
-    flags.add_argument("--jobs", type=positive, default=1, help="runs at once (default: 1)")
+    add = flags.add_argument
+    add("--tasks", nargs="+", help="(default: the whole suite)")
+    add("--seeds", type=positive, default=5, help="(default: %(default)s)")
+    add("--first-seed", type=whole, default=0, help="0 to report; 100 and up to tune (default: 0)")
+    add("--share", type=float, default=1, help="of each task's usual steps (default: 1)")
+    add("--episodes", type=positive, default=100, help="in each score (default: %(default)s)")
+    add("--jobs", type=positive, default=1, help="runs at once (default: 1)")
     args, passed_on = flags.parse_known_args()
-    seeds, rows = range(args.first_seed, args.first_seed + args.seeds), []
-    with ThreadPoolExecutor(args.jobs) as pool:
-        for task in args.tasks:
-            scores, steps, seconds = zip(
-                *pool.map(partial(trial, task, passed_on), seeds), strict=True
-            )
+    tasks, options = args.tasks or list(SUITE), parse(passed_on)
+    if not (args.tasks or find_spec("dm_control")):
+        print("dm_control is not installed, so its tasks are left out.")
+        tasks = [task for task in tasks if task not in CONTROL]
+    seeds, rows, medians, shares = range(args.first_seed, args.first_seed + args.seeds), [], {}, []
+    with ProcessPoolExecutor(args.jobs) as pool:
+        jobs = {
+            task: [pool.submit(trial, task, s, args.share, args.episodes, options) for s in seeds]
+            for task in tasks
+        }
+        for task in tasks:
+            scores, steps, seconds = zip(*(job.result() for job in jobs[task]), strict=True)
             print(task, *passed_on, "scored", *(f"{score:.5g}" for score in scores), flush=True)
-            summary = f"{median(scores):.5g}", f"{min(scores):.5g}", f"{median(seconds):.0f}"
-            rows.append([task, steps[0], len(seeds), *summary])
-    print_table(["task", "steps", "seeds", "median", "worst", "seconds a run"], rows)
+            medians[task], known = median(scores), SUITE.get(task)
+            figures = f"{medians[task]:.5g}", f"{min(scores):.5g}", f"{median(seconds):.0f}"
+            rows.append([task, steps[0], *figures, known.published if known else ""])
+            if known:
+                shares += [(score - known.poor) / (known.good - known.poor) for score in scores]
+    print_table(["task", "steps", "median", "worst", "seconds a run", "published"], rows)
+    if CONTROL.keys() <= medians.keys():
+        print(f"Control's mean of medians: {fmean(map(medians.__getitem__, CONTROL)):.0f}")
+    if shares:
+        failed = sum(share < 0.25 for share in shares)
+        print(f"Normalised mean: {fmean(shares):.3f}. Under 0.25: {failed} of {len(shares)} runs.")
 
 
 if __name__ == "__main__":

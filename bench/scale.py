@@ -9,9 +9,9 @@ from statistics import median
 
 from bench import ROOT, finish, start
 from bench.speed import rate
-from ddpg_tools.cli import Parser, positive, report_errors
-from ddpg_tools.errors import DDPGError
-from ddpg_tools.table import print_table
+from ddpg_tools.cli import Parser, positive
+from ddpg_tools.display import print_table
+from ddpg_tools.errors import DDPGError, report_errors
 
 MILLION = 1_000_000
 

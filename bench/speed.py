@@ -12,9 +12,10 @@ from statistics import median
 
 from bench import ROOT, finish, start
 from bench.peers import UNTIMED, WARMUP
-from ddpg_tools.cli import Parser, positive, report_errors
+from ddpg_tools.cli import Parser, positive
+from ddpg_tools.display import print_table
+from ddpg_tools.errors import report_errors
 from ddpg_tools.folder import read_progress
-from ddpg_tools.table import print_table
 
 OURS = "ddpg-np"
 PEERS = {

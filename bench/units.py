@@ -1,7 +1,5 @@
 """Units must not matter: Pendulum in other units, on the general defaults, scored in its own."""
 
-import contextlib
-import io
 import tempfile
 from statistics import fmean, median
 from typing import Any
@@ -9,10 +7,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ddpg_tools import train
-from ddpg_tools.cli import Parser, positive, report_errors
-from ddpg_tools.environment import Environment, GymEnv, evaluate
-from ddpg_tools.table import print_table
+from ddpg_tools import evaluate, train
+from ddpg_tools.cli import Parser, positive
+from ddpg_tools.display import print_table
+from ddpg_tools.environment import GymEnv
+from ddpg_tools.errors import report_errors
 
 
 class Rescaled(gym.Wrapper[Any, Any, Any, Any]):
@@ -33,9 +32,12 @@ class Rescaled(gym.Wrapper[Any, Any, Any, Any]):
 
 
 def score(env: GymEnv, seed: int, normalize: bool) -> float:
-    with tempfile.TemporaryDirectory() as out, contextlib.redirect_stdout(io.StringIO()):
-        policy = train(env, out=out, seed=seed, normalize=normalize, eval_every=0).policy
-    return fmean(evaluate(policy.act, Environment(env, {}, 0), 100))
+    """The mean return on 100 starts, after a run of Pendulum's usual length."""
+    with tempfile.TemporaryDirectory() as out:
+        policy = train(
+            env, out=out, seed=seed, steps=10_000, normalize=normalize, eval_every=0, quiet=True
+        ).policy
+    return fmean(evaluate(policy, env, 100))
 
 
 def main() -> None:

@@ -1,19 +1,9 @@
-"""Everything that is not mathematics, one job a file. `train` is the entry from Python."""
+"""What a run needs beyond the algorithm, one job a file."""
 
-import runpy
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from ddpg_tools.cli import main
+from ddpg_tools.launch import train
+from ddpg_tools.plots import plot
+from ddpg_tools.run import Result
+from ddpg_tools.scoring import evaluate
 
-if TYPE_CHECKING:
-    from train import main, train
-
-__all__ = ["main", "train"]
-
-
-def __getattr__(name: str) -> Any:
-    """Load the project's train.py by its path, since `import train` may find the user's own."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = runpy.run_path(str(Path(__file__).parent.parent / "train.py"))
-    globals().update({key: module[key] for key in __all__})
-    return module[name]
+__all__ = ["Result", "evaluate", "main", "plot", "train"]

@@ -1,15 +1,14 @@
-"""Command-line plumbing: flags made from the settings' definitions, and one-line errors."""
+"""The command line: flags made from the settings' definitions."""
 
 import argparse
-import io
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, NoReturn
 
 from ddpg_np import Settings
 from ddpg_tools.config import Config
-from ddpg_tools.errors import DDPGError
+from ddpg_tools.errors import report_errors
+from ddpg_tools.launch import train
 
 
 class Parser(argparse.ArgumentParser):
@@ -39,7 +38,7 @@ def positive(text: str) -> int:
 def parse(argv: Sequence[str] | None = None) -> dict[str, Any]:
     """Only the flags that were typed, so that a preset or a saved run can supply the rest."""
     parser = Parser(
-        description="Train DDPG. The defaults shown are the general ones; see --preset.",
+        description="Train DDPG. Known tasks set --steps, and short time limits lower --gamma.",
         usage="%(prog)s [--env ID] [--out DIR | --resume DIR] [settings]",
         argument_default=argparse.SUPPRESS,
         allow_abbrev=False,
@@ -47,20 +46,22 @@ def parse(argv: Sequence[str] | None = None) -> dict[str, Any]:
     run, agent = parser.add_argument_group("the run"), parser.add_argument_group("the agent")
     run.add_argument("--out", metavar="DIR", help="the run's folder (default: a new one in runs/)")
     run.add_argument("--resume", metavar="DIR", help="finish this run; --steps N extends it")
+    run.add_argument("--quiet", action="store_true", help="print nothing but errors")
     for spec in fields(Config):
-        default, allowed, shown = spec.default, spec.metadata["allowed"], str(spec.default)
+        default, allowed, kind = spec.default, spec.metadata["allowed"], spec.metadata["kind"]
+        shown = "automatic" if default is None else str(default) or "none"
         options: dict[str, Any]
         if isinstance(default, bool):
             options, shown = {"action": argparse.BooleanOptionalAction}, "on" if default else "off"
         elif isinstance(default, tuple):
             options = {"type": whole, "nargs": "+", "metavar": "N"}
             shown = " ".join(map(str, default))
-        elif isinstance(default, int):
+        elif kind is int:
             options = {"type": whole, "metavar": "N"}
-        elif isinstance(default, float):
+        elif kind is float:
             options = {"type": float, "metavar": "X"}
         else:
-            options = {"metavar": allowed or "TEXT"}
+            options = {"metavar": allowed or ("FILE" if spec.name == "init" else "TEXT")}
         (agent if hasattr(Settings, spec.name) else run).add_argument(
             "--" + spec.name.replace("_", "-"),
             help=f"{spec.metadata['meaning']} (default: {shown})",
@@ -69,15 +70,6 @@ def parse(argv: Sequence[str] | None = None) -> dict[str, Any]:
     return vars(parser.parse_args(argv))
 
 
-def report_errors(command: Callable[[], object]) -> int:
-    """Run a command and return its exit status."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # not every pipe can carry γ
-    try:
-        command()
-    except DDPGError as error:
-        print("error:", " ".join(str(error).split()), file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 130
-    return 0
+def main() -> int:
+    """ddpg-train."""
+    return report_errors(lambda: train(**parse()))

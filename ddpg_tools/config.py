@@ -2,84 +2,90 @@
 
 import difflib
 import json
+import os
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from ddpg_np import Settings
-from ddpg_tools.checks import setting
-from ddpg_tools.errors import DDPGError
+from ddpg_io import DDPGError, setting
+from ddpg_np import Policy, Settings
 
 PRESETS: dict[str, dict[str, Any]] = json.loads(
     Path(__file__).with_name("presets.json").read_text(encoding="utf-8")
 )
-FROM_PYTHON = "<python>"  # stands for an environment that was passed as an object or a function
-FREE_ON_RESUME = ("steps", "checkpoint_every")
+FREE_ON_RESUME = "steps", "checkpoint_every"
+INHERITED = "hidden", "layer_norm", "tanh_penalty", "normalize", "gamma"  # by --init
 
 
 @dataclass(frozen=True)
 class Config(Settings):
-    env: str = setting("Pendulum-v1", "", "a Gymnasium id, or module:Id to import module first")
+    env: str = setting("Pendulum-v1", "", "a Gymnasium id, module:Id or module:Class")
     env_kwargs: str = setting("{}", "", "the environment's arguments, as a JSON object")
     max_episode_steps: int = setting(0, "[0, inf)", "time limit; 0 keeps the environment's own")
     preset: str = setting(
         "auto",
         "auto|general|plain|paper",
-        "where the other defaults come from: auto has measured settings for some tasks, general "
-        "is the defaults shown here, plain turns off every addition, paper follows the 2015 paper",
+        "auto and general are the defaults shown here, plain turns off every addition, "
+        "paper follows the 2015 paper",
     )
-    eval_every: int = setting(2500, "[0, inf)", "steps between evaluations; 0 turns them all off")
-    eval_episodes: int = setting(10, "[1, inf)", "noise-free episodes in each evaluation")
+    init: str = setting("", "", "a saved policy to fine-tune")
+    eval_every: int | None = setting(int, "[0, inf)", "steps between evaluations; 0 for none")
+    eval_episodes: int | None = setting(int, "[1, inf)", "noise-free episodes in an evaluation")
+    final_episodes: int | None = setting(int, "[1, inf)", "and in the last evaluation")
     checkpoint_every: int = setting(
         0, "[0, inf)", "steps between checkpoints; 0 goes by the clock, every 5 s or more"
     )
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "env_kwargs", _canonical(self.env_kwargs))
+        object.__setattr__(self, "env_kwargs", json.dumps(arguments(self.env_kwargs)))
+        if self.init is None or isinstance(self.init, os.PathLike):
+            object.__setattr__(self, "init", os.fspath(self.init or ""))
         super().__post_init__()
-        object.__setattr__(self, "env", self.env.strip())
 
     @property
     def agent(self) -> Settings:
         return Settings(**{spec.name: getattr(self, spec.name) for spec in fields(Settings)})
 
-    @property
-    def kwargs(self) -> dict[str, Any]:
-        return json.loads(self.env_kwargs)
-
-    @property
-    def preset_name(self) -> str:
-        """The entry of presets.json that this run starts from."""
-        name = self.env if self.preset == "auto" else self.preset
-        return name if name in PRESETS else "general"
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"env_kwargs": arguments(self.env_kwargs)}
 
 
-def new_config(chosen: dict[str, Any]) -> Config:
-    """The user's choices, over the preset, over the general defaults."""
-    config = _build(PRESETS[_build(chosen).preset_name] | chosen)
-    if config.warmup >= config.steps and "warmup" not in chosen:
-        config = _build(asdict(config) | {"warmup": config.steps // 10})  # a short trial run
-    if config.warmup >= config.steps:
-        raise DDPGError(f"warmup ({config.warmup}) must be less than steps ({config.steps})")
-    return config
+def new_config(chosen: dict[str, Any], task: str, limit: int, start: Policy | None) -> Config:
+    """The user's choices, over a fine-tuned policy's, the preset's, the task's and the defaults."""
+    values = {"gamma": discount(limit), **PRESETS.get(task, {})}
+    values |= PRESETS.get(chosen.get("preset", ""), {})
+    if start:
+        values |= {name: getattr(start.settings, name) for name in INHERITED} | {"warmup": 0}
+    if "eval_episodes" in chosen:
+        values["final_episodes"] = chosen["eval_episodes"]
+    if values.get("warmup", 0) >= (values | chosen).get("steps", Settings.steps):
+        values["warmup"] = None  # a short trial run
+    return build(values | chosen)
+
+
+def discount(limit: int) -> float:
+    """γ looks ahead by a fifth of the time limit, and by 20 to 100 steps."""
+    return round(min(max(1 - 5 / limit, 0.95), 0.99), 4) if limit else 0.99
 
 
 def resumed_config(saved: dict[str, Any], chosen: dict[str, Any], steps_done: int) -> Config:
-    """The saved settings. A choice may repeat one, or lengthen the run, but not change it."""
-    old, new = _build(saved), _build(saved | chosen)
+    """The saved settings. A choice may repeat one, or set a new total, but not change another."""
+    old, new = build(saved).as_dict(), build(saved | {"warmup": 0} | chosen).as_dict()
     for name in chosen:
-        was, now = getattr(old, name), getattr(new, name)
-        if name not in FREE_ON_RESUME and was != now:
-            raise DDPGError(f"{name} is {was} in the saved run, so it cannot resume with {now}")
-    if new.steps < old.steps:
+        if name not in FREE_ON_RESUME and old[name] != new[name]:
+            raise DDPGError(
+                f"{name} is {old[name]} in the saved run, so it cannot resume with {new[name]}"
+            )
+    if new["steps"] < steps_done:
         raise DDPGError(
-            f"steps is the run's total, so it must be at least the saved {old.steps} "
-            f"({steps_done} are done), not {new.steps}"
+            f"steps is the run's total, so it must be at least the {steps_done} that are done, "
+            f"not {new['steps']}"
         )
-    return new
+    warmup = old["warmup"] if old["warmup"] < new["steps"] else None
+    return build(old | {name: new[name] for name in FREE_ON_RESUME} | {"warmup": warmup})
 
 
-def _build(values: dict[str, Any]) -> Config:
+def build(values: dict[str, Any]) -> Config:
     names = [spec.name for spec in fields(Config)]
     for name in values.keys() - names:
         hint = "".join(f": try {near}" for near in difflib.get_close_matches(name, names, 1))
@@ -87,16 +93,15 @@ def _build(values: dict[str, Any]) -> Config:
     return Config(**values)
 
 
-def _canonical(kwargs: Any) -> str:
-    """JSON text or a dict as one spelling of JSON, so that equal arguments compare equal."""
+def arguments(kwargs: Any) -> dict[str, Any]:
+    """An environment's arguments, from JSON text or from a dict that JSON can hold."""
     try:
-        value = json.loads(kwargs) if isinstance(kwargs, str) else kwargs
+        value = json.loads(kwargs if isinstance(kwargs, str) else json.dumps(kwargs))
         if not isinstance(value, dict):
             raise TypeError("it is not an object")
-        text = json.dumps(value, sort_keys=True)
-        if not isinstance(kwargs, str) and json.loads(text) != value:
+        if not isinstance(kwargs, str) and value != kwargs:
             raise TypeError("JSON would change it, so pass a function that makes the environment")
-        return text
+        return value
     except (TypeError, ValueError) as error:
         raise DDPGError(
             f"""env_kwargs must be a JSON object such as '{{"g": 9.8}}', not {kwargs!r}: {error}"""

@@ -1,17 +1,18 @@
-"""Progress on standard output: one live line on a terminal, plain lines in a pipe."""
+"""Standard output: tables, and progress as one live line on a terminal or plain lines in a pipe."""
 
 import os
 import shutil
 import sys
 import time
+from collections.abc import Sequence
 
 from ddpg_tools.folder import Row
 
 
 class Display:
-    def __init__(self, step: int, steps: int) -> None:
-        self.first, self.steps = step, steps
-        self.terminal = sys.stdout.isatty()
+    def __init__(self, step: int, steps: int, quiet: bool) -> None:
+        self.first, self.steps, self.quiet = step, steps, quiet
+        self.terminal = not quiet and sys.stdout.isatty()
         self.started = self.drawn = time.monotonic()
         self.width = 0  # of the live line now on the screen
 
@@ -19,11 +20,11 @@ class Display:
         self._write(f"{self._erase()}{text}\n")
 
     def row(self, row: Row) -> None:
-        names = {"train_return": "training return", "eval_return": "noise-free", "mean_q": "mean Q"}
+        names = {"train_return": "training", "eval_return": "noise-free", "mean_q": "Q"}
         cells = [
-            f"{label} {row[name]:<9.5g}" for name, label in names.items() if row[name] is not None
+            f"{label} {row[name]:<9.4g}" for name, label in names.items() if row[name] is not None
         ]
-        self.say(f"step {row['step']:<8} {' '.join(cells)} {row['seconds']:.1f} s")
+        self.say(f"step {row['step']:<8} {' '.join(cells)} {row['seconds']:.0f} s")
 
     def tick(self, step: int) -> None:
         if self.terminal and (now := time.monotonic()) > self.drawn + 0.2:
@@ -45,8 +46,16 @@ class Display:
 
     def _write(self, text: str) -> None:
         try:
-            print(text, end="", flush=True)
-        except (
-            OSError
-        ):  # the reader has gone, as after `| head`; the run is worth more than its log
+            if not self.quiet:
+                print(text, end="", flush=True)
+        except OSError:  # the reader has gone, as after `| head`; the run matters more than its log
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """A table for the terminal that is also valid Markdown."""
+    cells = [[str(cell).replace("|", r"\|") for cell in row] for row in [header, *rows]]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+    for row in cells:
+        print("| " + " | ".join(map(str.ljust, row, widths)) + " |", flush=True)

@@ -1,178 +1,194 @@
-"""Any Gymnasium environment, as flat, checked observations and float rewards."""
+"""Making an environment from whatever names one, and flattening its observations."""
 
+import importlib
+import inspect
+import json
 import os
+import re
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium as gym
+import numpy as np
+from gymnasium import spaces, wrappers
 
-from ddpg_np import Policy
-from ddpg_tools.checks import vector
-from ddpg_tools.errors import DDPGError
-from nn import Array
+from ddpg_io import DDPGError, Spaces
 
 GymEnv = gym.Env[Any, Any]
 Source = str | GymEnv | Callable[..., GymEnv]
-Act = Callable[[Array], Array]
-LONGEST_EPISODE = 10_000  # steps, for an environment with no time limit
-FIRST_EVALUATION_SEED = 10_000
+FROM_PYTHON = "<python>"  # the name of an environment that cannot be imported
 OLD_API = (
     "the environment follows the old Gym API: reset(seed=None, options=None) must return "
     "(observation, info), and step must return five values, with terminated and truncated"
 )
 
 
-class Step(NamedTuple):
-    s: Array
-    a: Array
-    r: float
-    terminated: bool
-
-
 class Environment:
-    """Built from an id, an environment or a function that returns one."""
+    """Gymnasium's `reset` and `step`, from an id, an environment or a function that makes one."""
 
-    def __init__(self, source: Source, kwargs: dict[str, Any], max_episode_steps: int) -> None:
-        self.owned = isinstance(source, str) or callable(source)
-        if isinstance(source, str):
-            env = _make(source, kwargs, max_episode_steps)
-        else:
-            if kwargs and not callable(source):
-                raise DDPGError("env_kwargs cannot change an environment that is already built")
-            env = source(**kwargs) if callable(source) else source
-            if not isinstance(env, gym.Env):
-                raise DDPGError(f"expected one gymnasium.Env, not a {type(env).__name__}")
-            if max_episode_steps:
-                if max_episode_steps > (limit := _time_limit(env) or max_episode_steps):
-                    raise DDPGError(f"max_episode_steps cannot lift this env's own limit, {limit}")
-                env = gym.wrappers.TimeLimit(env, max_episode_steps)
-        self.gym = env
-        for name in ("observation_space", "action_space"):
-            if not isinstance(getattr(env, name, None), gym.Space):
-                raise DDPGError(f"the environment needs a gymnasium.spaces {name}")
-        if not isinstance(env.action_space, gym.spaces.Box):
-            raise DDPGError(f"DDPG needs continuous actions in a Box, not {env.action_space}")
-        self.low, self.high = env.action_space.low, env.action_space.high
-        self.space = env.observation_space
+    def __init__(
+        self, source: Source, kwargs: dict[str, Any] | None = None, limit: int = 0
+    ) -> None:
+        self.kwargs, self.owned = kwargs or {}, not isinstance(source, gym.Env)
+        self.name, self.task, self.gym = _make(source, self.kwargs, limit)
         try:
-            flattenable = self.space.is_np_flattenable
-        except NotImplementedError:  # a custom space need not say
-            flattenable = False
-        if not flattenable:
-            raise DDPGError(f"observations from {self.space} cannot be flattened to a fixed size")
-        self.obs_dim = gym.spaces.flatdim(self.space)
-        self.limited = bool(_time_limit(env))
-        self.steps = self.episode_steps = 0
-        self.ended = False
-        self.label = "step"  # how errors say where they happened
-        self.on_step: Callable[[], None] | None = None
+            if not isinstance(self.gym, gym.Env):
+                raise DDPGError(f"expected one gymnasium.Env, not a {type(self.gym).__name__}")
+            own = _time_limit(self.gym)
+            if limit > own > 0:
+                raise DDPGError(f"max_episode_steps cannot lift this env's own TimeLimit, {own}")
+            self.limit, self.spaces = limit or own, _spaces(self.gym)
+        except DDPGError:
+            self.close()
+            raise
+        if self.limit != own:
+            self.gym = wrappers.TimeLimit(self.gym, limit)
+        self.space = self.gym.observation_space
 
-    def reset(self, seed: int | None = None) -> Array:
-        self.episode_steps = 0
+    def __str__(self) -> str:
+        kwargs = f" {json.dumps(self.kwargs, ensure_ascii=False)}" if self.kwargs else ""
+        return self.name + kwargs + (f" (limit {self.limit})" if self.limit else "")
+
+    def reset(self, *, seed: int) -> tuple[Any, dict[str, Any]]:
         try:
             result: Any = self.gym.reset(seed=seed)
         except (TypeError, ValueError) as error:
+            if _from_gymnasium(error) and "'options'" in str(error):
+                raise DDPGError("the environment's reset needs an options=None argument") from error
             if _from_gymnasium(error) and ("keyword" in str(error) or "unpack" in str(error)):
                 raise DDPGError(OLD_API) from error
             raise
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
             raise DDPGError(OLD_API)
-        return self._checked(self._flat(result[0]), self.obs_dim, "observation from reset")
+        return self._flat(result[0]), result[1]
 
-    def step(self, action: Array) -> tuple[Array, float, bool, bool]:
-        self.steps += 1
-        self.episode_steps += 1
-        self._checked(action, self.low.size, "policy's action")
-        try:  # the action is copied because an environment may change it in place
-            observation, reward, terminated, truncated, _ = self.gym.step(action.copy())
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        try:
+            observation, reward, terminated, truncated, info = self.gym.step(action)
         except ValueError as error:
             if _from_gymnasium(error) and "expected 5, got 4" in str(error):
                 raise DDPGError(OLD_API) from error
             raise
-        if self.episode_steps > LONGEST_EPISODE and not self.limited:
-            raise DDPGError(
-                f"an episode passed {LONGEST_EPISODE:,} steps and the environment has no "
-                "time limit: set one with --max-episode-steps"
-            )
-        if self.on_step:
-            self.on_step()
-        self.ended = bool(terminated or truncated)
-        s2 = self._checked(self._flat(observation), self.obs_dim, "observation")
-        return s2, self._checked(reward, 1, "reward").item(), bool(terminated), bool(truncated)
+        return self._flat(observation), reward, terminated, truncated, info
 
     def _flat(self, observation: Any) -> Any:
-        if isinstance(self.space, gym.spaces.Box):
+        if isinstance(self.space, spaces.Box):
             return observation
         try:
-            return gym.spaces.flatten(self.space, observation)
+            _require_fit(self.space, observation)
+            return spaces.flatten(self.space, observation)
         except (LookupError, TypeError, ValueError) as error:
-            raise DDPGError(
-                f"{self.label} {self.steps}: the observation does not fit {self.space}: {error!r}"
-            ) from error
-
-    def _checked(self, value: Any, size: int, name: str) -> Array:
-        try:
-            return vector(value, size, name)
-        except DDPGError as error:
-            raise DDPGError(f"{self.label} {self.steps}: {error}") from None
-
-    @property
-    def random_state(self) -> Any:
-        """The state of `np_random`: all that a well-behaved environment carries past a reset."""
-        generator = getattr(self.gym.unwrapped.np_random, "bit_generator", None)
-        return generator.state if generator else None
-
-    @random_state.setter
-    def random_state(self, state: Any) -> None:
-        if state:
-            self.gym.unwrapped.np_random.bit_generator.state = state
-
-    def require_fit(self, policy: Policy) -> None:
-        theirs = policy.obs_dim, policy.box.low.tolist(), policy.box.high.tolist()
-        ours = self.obs_dim, self.low.tolist(), self.high.tolist()
-        if theirs != ours:
-            raise DDPGError(
-                f"the saved observation size and action bounds are {theirs}, "
-                f"but the environment's are {ours}"
-            )
+            raise DDPGError(f"the observation does not fit {self.space}: {error!r}") from error
 
     def close(self) -> None:
-        if self.owned:
+        if self.owned and isinstance(self.gym, gym.Env):
             self.gym.close()
 
 
-def play(act: Act, env: Environment, episode: int) -> Iterator[Step]:
-    """One episode from a fixed start."""
-    done = False
-    s = env.reset(FIRST_EVALUATION_SEED + episode)
-    while not done:
-        a = act(s)
-        s2, r, terminated, truncated = env.step(a)
-        yield Step(s, a, r, terminated)
-        s, done = s2, terminated or truncated
+def _require_fit(space: gym.Space[Any], x: Any) -> None:
+    """`flatten` checks nothing, and `contains` minds dtypes and a float Box's bounds."""
+    if isinstance(space, spaces.Dict):
+        for key, part in space.items():
+            _require_fit(part, x[key])
+    elif isinstance(space, spaces.Tuple):
+        for part, item in zip(space, x, strict=True):
+            _require_fit(part, item)
+    elif space.shape is not None and space.dtype is not None:
+        cast = np.asarray(x).astype(space.dtype).reshape(space.shape)
+        inside = isinstance(space, spaces.Box) or space.contains(cast)
+        if cast.dtype.kind != "f" and not (inside and np.array_equal(cast.ravel(), np.ravel(x))):
+            raise ValueError(f"{x} is not in {space}")
 
 
-def evaluate(act: Act, env: Environment, episodes: int) -> list[float]:
-    """The return of each of the first `episodes` evaluation starts."""
-    return [sum(step.r for step in play(act, env, i)) for i in range(episodes)]
+def _layout(space: gym.Space[Any]) -> str:
+    if isinstance(space, spaces.Dict):
+        return "{" + ", ".join(f"{key}: {_layout(part)}" for key, part in space.items()) + "}"
+    if isinstance(space, spaces.Tuple):
+        return "(" + ", ".join(map(_layout, space)) + ")"
+    return str(spaces.flatdim(space))
 
 
-def _make(name: str, kwargs: dict[str, Any], max_episode_steps: int) -> GymEnv:
-    if ":" in name and os.getcwd() not in sys.path:
-        sys.path.insert(0, os.getcwd())  # an installed command does not look there by itself
-    # Gymnasium's checker only warns, and only about the first steps; `Environment` checks all.
-    options: dict[str, Any] = {"disable_env_checker": True, **kwargs}
-    if max_episode_steps:
-        options["max_episode_steps"] = max_episode_steps
+def _spaces(env: GymEnv) -> Spaces:
+    for name in "observation_space", "action_space":
+        if not isinstance(getattr(env, name, None), gym.Space):
+            raise DDPGError(f"the environment needs a gymnasium.spaces {name}")
+    actions, space = env.action_space, env.observation_space
+    if not isinstance(actions, spaces.Box):
+        raise DDPGError(f"DDPG needs continuous actions in a Box, not {actions}")
+    for wrapper in _wrappers(env):
+        name = type(wrapper).__name__
+        if getattr(wrapper, "_update_running_mean", False):  # `Normalize…`, unless it is frozen
+            raise DDPGError(
+                f"remove the {name} wrapper: the agent normalises already, "
+                "and the wrapper's statistics would reach neither evaluation nor the saved policy"
+            )
+        if isinstance(wrapper, wrappers.ClipAction) and not actions.is_bounded():
+            raise DDPGError(f"remove the {name} wrapper: it hides the bounds, and the agent clips")
     try:
-        return gym.make(name, **options)
+        flattenable = space.is_np_flattenable
+    except NotImplementedError:  # a custom space need not say
+        flattenable = False
+    if not flattenable:
+        raise DDPGError(f"observations from {space} cannot be flattened to a fixed size")
+    result = Spaces(spaces.flatdim(space), actions.low, actions.high)
+    result.layout = _layout(space) if isinstance(space, spaces.Dict | spaces.Tuple) else ""
+    return result
+
+
+def _make(source: Source, kwargs: dict[str, Any], limit: int) -> tuple[str, str, GymEnv]:
+    """(the name that makes it again, its Gymnasium id or "", the environment)."""
+    if isinstance(source, gym.Env):
+        if kwargs:
+            raise DDPGError("env_kwargs cannot change an environment that is already built")
+        return FROM_PYTHON, "", source
+    if not (isinstance(source, str) or callable(source)):
+        raise DDPGError(f"env must be an id, an environment or a class, not {source!r}")
+    name = name_of(source)
+    try:
+        if factory := (_factory(name) if isinstance(source, str) else source):
+            return name, "", factory(**kwargs)
+        # Gymnasium's checker only warns, and only about the first steps; the agent checks all.
+        options: dict[str, Any] = {"disable_env_checker": True, **kwargs}
+        if limit:
+            options["max_episode_steps"] = limit
+        env = gym.make(name, **options)
     except Exception as error:
         if not (_from_gymnasium(error) or isinstance(error, gym.error.DependencyNotInstalled)):
             raise
-        hint = " (write module:Id, with no .py or folder)" if ".py:" in name or "/" in name else ""
+        hint = ""
+        if re.search(r"\.py\b|[/\\].*:", name):
+            hint = " (write module:Class or module:Id, with no .py or folder)"
+        elif name.startswith((FROM_PYTHON, "__main__:")):
+            raise DDPGError("this run began in Python: give env, or --env module:Class") from None
         raise DDPGError(f"cannot make the environment {name}{hint}: {error}") from error
+    task = spec.id if (spec := env.unwrapped.spec) else ""  # "Pendulum" is "Pendulum-v1"
+    return "".join(name.rpartition(":")[:2]) + task, task, env
+
+
+def name_of(source: Source) -> str:
+    if isinstance(source, str):
+        return source.strip()
+    if inspect.isclass(source) or inspect.isfunction(source):
+        name = f"{source.__module__}:{source.__qualname__}"
+        if source.__module__ in sys.modules and _factory(name) is source:
+            return name
+    return FROM_PYTHON
+
+
+def _factory(name: str) -> Callable[..., GymEnv] | None:
+    """The class or function that module:Name names, unless it is registered under that name."""
+    module, colon, attribute = name.partition(":")
+    if not colon:
+        return None
+    if module not in sys.modules and os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())  # an installed command does not look there by itself
+    found = getattr(importlib.import_module(module), attribute, None)
+    ids = [s for s in gym.registry.values() if s.name == attribute and not s.namespace]
+    return (
+        found if callable(found) and all(s.entry_point not in (found, name) for s in ids) else None
+    )
 
 
 def _from_gymnasium(error: BaseException) -> bool:
@@ -184,9 +200,13 @@ def _from_gymnasium(error: BaseException) -> bool:
     return packages <= {"gymnasium", "importlib", "ddpg_tools"}
 
 
-def _time_limit(env: GymEnv) -> int | None:
+def _wrappers(env: GymEnv) -> Iterator[GymEnv]:
     while isinstance(env, gym.Wrapper):
-        if isinstance(env, gym.wrappers.TimeLimit):
-            return env._max_episode_steps  # `spec` is None unless `gym.make` built the environment
+        yield env
         env = env.env
-    return None
+
+
+def _time_limit(env: GymEnv) -> int:
+    """The tightest limit, or 0. `spec` would be None unless `gym.make` built the environment."""
+    limits = [w._max_episode_steps for w in _wrappers(env) if isinstance(w, wrappers.TimeLimit)]
+    return min(limits, default=0)

@@ -5,14 +5,14 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ddpg_tools.errors import DDPGError
-from ddpg_tools.files import PathLike, replacing
+from ddpg_io import DDPGError, PathLike, replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#777777"
+COLOURS = [BLUE, ORANGE, GREEN, RED, "#CC79A7", "#56B4E9", "#000000"]
 
 
 def require_plot_extra(module: str) -> None:
@@ -39,4 +39,3 @@ def save_figure(figure: "Figure", path: PathLike) -> None:
         raise DDPGError(f"a figure's name must end in .png, .svg or .pdf, unlike {path}")
     with replacing(path) as file:
         figure.savefig(file, format=kind, dpi=90)
-    print(f"Saved {path}")

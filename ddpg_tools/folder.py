@@ -1,38 +1,34 @@
-"""The run folder: claiming one, keeping other processes out, and its two text files."""
+"""The run folder: claiming one, and its two text files."""
 
 import csv
 import io
 import itertools
 import json
 import re
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from ddpg_io import DDPGError, replacing, writing
 from ddpg_tools.config import Config
-from ddpg_tools.errors import DDPGError
-from ddpg_tools.files import PathLike, replacing, writing
+from ddpg_tools.process import LOCK
 
 COLUMNS = ["step", "train_return", "eval_return", "critic_loss", "mean_q", "saturation", "seconds"]
 Row = dict[str, float | None]
-LOCK = ".lock"
 
 
-def create(out: PathLike | None, config: Config) -> Path:
-    """`out`, or a fresh folder in runs/. `mkdir` succeeds for only one of two racing runs."""
-    if out is not None:
-        folder = Path(out).expanduser()
-        with writing(folder):
-            folder.mkdir(parents=True, exist_ok=True)
-            require_empty(folder)
-        return folder
+def create(out: Path | None, runs: Path, config: Config) -> Path:
+    """`out`, or a fresh folder in `runs`. `mkdir` succeeds for only one of two racing runs."""
+    if out:
+        with writing(out):
+            out.mkdir(parents=True, exist_ok=True)
+            require_empty(out)
+        return out
     name = re.sub(r"[^\w.-]+", "-", config.env)[:100].strip(".-")
-    with writing("runs"):
-        Path("runs").mkdir(exist_ok=True)
+    with writing(runs):
+        runs.mkdir(exist_ok=True)
         for number in itertools.count(1):
-            folder = Path("runs", f"{name}-seed{config.seed}-{number}")
+            folder = runs / f"{name}-seed{config.seed}-{number}"
             with suppress(FileExistsError):
                 folder.mkdir()
                 break
@@ -45,41 +41,21 @@ def clear(folder: Path) -> None:
 
 
 def require_empty(folder: Path) -> None:
-    if any(path.name != LOCK for path in folder.iterdir()):
+    """A run's first file is its checkpoint, so a kill before that leaves the folder free."""
+    if any(path.name not in (LOCK, "checkpoint.npz.partial") for path in folder.iterdir()):
         raise DDPGError(f"{folder} is not empty: choose another --out, or --resume the run in it")
 
 
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Hold the folder. The system drops the lock when the process ends, however it ends."""
-    with writing(folder):
-        file = (folder / LOCK).open("ab")
-    with file:
-        try:
-            if sys.platform == "win32":
-                import msvcrt
-
-                msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-            else:
-                import fcntl
-
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (BlockingIOError, PermissionError):
-            raise DDPGError(f"another process is training in {folder}") from None
-        yield
-
-
 def write_config(folder: Path, config: Config) -> None:
-    values = asdict(config) | {"env_kwargs": config.kwargs}
     with replacing(folder / "config.json") as file:
-        file.write(json.dumps(values, indent=2).encode() + b"\n")
+        file.write(json.dumps(config.as_dict(), indent=2).encode() + b"\n")
 
 
 def read_config(folder: Path) -> Config:
     path = folder / "config.json"
     try:
         values = json.loads(path.read_bytes())
-        return Config(**{"env": values["env"]} | values)
+        return Config(**{"env": values["env"], "noise_decay": 0} | values)  # format 1 had none
     except OSError as error:
         raise DDPGError(f"cannot read {path}: {error.strerror}") from error
     except (KeyError, TypeError, ValueError) as error:

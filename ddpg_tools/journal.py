@@ -1,48 +1,94 @@
-"""The rows of progress.csv: what is measured, and when."""
+"""How a run is going: when to evaluate, and the rows of progress.csv."""
 
 import time
-from pathlib import Path
+from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 
-from ddpg_np import Agent, join, td_target
-from ddpg_tools.folder import Row, append_progress, write_progress
+from ddpg_np import Agent, Step, join, td_target
+from ddpg_tools.config import Config
+from ddpg_tools.environment import Environment
+from ddpg_tools.folder import Row
+from ddpg_tools.scoring import Score, aside, play
 
 ROW_EVERY = 500  # steps
 SATURATED = 0.99  # here tanh′ has fallen to 2%, so little gradient reaches the actor
 
 
+@dataclass
 class Journal:
-    def __init__(self, folder: Path, saved: dict[str, Any]) -> None:
-        self.folder = folder
-        self.rows: list[Row] = saved.get("rows", [])
-        self.returns: list[float] = saved.get("returns", [])  # of the episodes since the last row
-        self.started = time.monotonic() - saved.get("seconds", 0)
-        write_progress(folder, self.rows)  # a resumed run will repeat whatever came after these
+    """Plain values, which a checkpoint holds."""
 
-    @property
-    def scores(self) -> list[float]:
-        """Every evaluation's mean return so far."""
-        return [score for row in self.rows if (score := row["eval_return"]) is not None]
+    rows: list[Row] = field(default_factory=list)
+    returns: list[float] = field(default_factory=list)  # of the episodes since the last row
+    seconds: float = 0
+    evaluated: int = 0  # the step of the last evaluation
+    spent: int = 0  # the environment steps of all evaluations
+    best: float | None = None
+    finished: bool = False
 
-    def state(self) -> dict[str, Any]:
-        seconds = time.monotonic() - self.started
-        return {"rows": self.rows, "returns": self.returns, "seconds": seconds}
+    def __post_init__(self) -> None:
+        self.started, self.episode_return = time.monotonic() - self.seconds, 0.0
+
+    def add_step(self, step: Step) -> None:
+        self.finished, self.seconds = False, time.monotonic() - self.started
+        self.episode_return += step.r
+        if step.terminated or step.truncated:
+            self.returns.append(self.episode_return)
+            self.episode_return = 0.0
 
     def add_row(self, agent: Agent, score: float | None) -> Row:
+        """A second row for the same step completes the first."""
+        first = self.rows.pop() if self.rows and self.rows[-1]["step"] == agent.steps else {}
+        self.seconds = time.monotonic() - self.started
         row: Row = {
             "step": agent.steps,
-            "train_return": fmean(self.returns) if self.returns else None,
+            "train_return": fmean(self.returns) if self.returns else first.get("train_return"),
             "eval_return": score,
             **diagnose(agent),
-            "seconds": time.monotonic() - self.started,
+            "seconds": self.seconds,
         }
         self.rows.append(row)
         self.returns = []
-        append_progress(self.folder, row)
         return row
+
+    def evaluation_due(self, config: Config, step: int) -> bool:
+        """By default at each tenth of the run, unless evaluation has had a tenth of the steps."""
+        every = config.eval_every
+        if every is None and self.spent <= step / 10:
+            every = max(1, config.steps // 10)
+        return bool(every and self.evaluated // every < step // every and step < config.steps)
+
+    def evaluate(
+        self, agent: Agent, env: Environment, config: Config, last: bool
+    ) -> tuple[Score, bool]:
+        """The score, and whether it is the best yet on the starts that all evaluations share."""
+        usual = config.eval_episodes or min(max(config.steps // 50 // (env.limit or 1000), 2), 10)
+        least = most = usual
+        if last:  # by default, more episodes for as long as evaluation stays within its share
+            least, most = config.final_episodes or 1, config.final_episodes or 100
+        elif not config.eval_episodes and not env.limit:  # an episode may be very long
+            least = 1
+        score, allowance = Score(), agent.steps / 5 - self.spent
+        with aside():
+            while (n := len(score.returns)) < least or (n < most and score.steps < allowance):
+                score.add(play(agent, env, n))
+        self.evaluated, self.spent = agent.steps, self.spent + score.steps
+        shared = fmean(score.returns[:usual])
+        self.best = shared if self.best is None else max(self.best, shared)
+        return score, shared == self.best
+
+    def still_rising(self) -> bool:
+        """Whether the last fifth of the returns beats the one before, by more than their noise."""
+        for column in "train_return", "eval_return":
+            returns = np.array([row[column] for row in self.rows if row[column] is not None])
+            if len(returns) >= 5:
+                *_, before, last = fifths = np.array_split(returns, 5)
+                gained = last.mean() - min(fifth.mean() for fifth in fifths)
+                noise = np.sqrt(before.var() / len(before) + last.var() / len(last))
+                return bool(last.mean() - before.mean() > max(0.03 * gained, 2 * noise))
+        return False
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -56,3 +102,16 @@ def diagnose(agent: Agent) -> dict[str, float]:
         "mean_q": float(q.mean()) * unit,
         "saturation": float(np.mean(np.abs(agent.actor(batch.s)) > SATURATED)),
     }
+
+
+def unusable_inputs(agent: Agent) -> list[str]:
+    """Lines that name the inputs which the policy ignores, or sees only coarsely."""
+    shift, gain, lines = agent.scale.shift[:, 0], agent.scale.gain[:, 0], []
+    for which, problem in [
+        (gain == 0, "are ignored, as they did not vary (to 7 digits) in the run's first half"),
+        (np.abs(shift) * gain > 1e6, "vary only in their 7th digit: subtract the offset"),
+    ]:
+        if names := [f"{i} (at {shift[i]:.7g})" for i in np.flatnonzero(which)]:
+            more = f" and {len(names) - 20} more" if len(names) > 20 else ""
+            lines.append(f"These inputs {problem}: {', '.join(names[:20])}{more}")
+    return lines

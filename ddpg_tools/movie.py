@@ -4,14 +4,14 @@ import math
 import os
 import sys
 from contextlib import closing
-from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
-from ddpg_tools.environment import play
-from ddpg_tools.errors import DDPGError
-from ddpg_tools.files import replacing
+from ddpg_io import DDPGError, replacing
+from ddpg_tools.environment import Environment
 from ddpg_tools.saved import SavedRun
+from ddpg_tools.scoring import play
 
 SIDE, MOST_FRAMES = 320, 1000  # pixels and frames at most, which bounds the memory and the file
 
@@ -27,46 +27,59 @@ def prepare_offscreen() -> None:
         os.environ.setdefault("MUJOCO_GL", "egl")
 
 
-def require_mode(run: SavedRun, mode: str) -> None:
-    with closing(run.environment()) as env:
-        if mode not in env.gym.metadata.get("render_modes", []):
-            raise DDPGError(f"{run.task} has no {mode!r} among its render modes")
+def rendering(run: SavedRun, *modes: str) -> Environment:
+    """The run's environment, in the first of `modes` that it has."""
+    offered = run.played_in.gym.metadata.get("render_modes", [])
+    if not (usable := [mode for mode in modes if mode in offered]):
+        raise DDPGError(f"{run.played_in.name} has no {modes[-1]!r} among its render modes")
+    return run.environment(render_mode=usable[0])
 
 
 def save_gif(run: SavedRun, path: str, episode: int) -> None:
     from PIL import Image
 
-    require_mode(run, "rgb_array")
-    with closing(run.environment(render_mode="rgb_array")) as env:
+    with closing(rendering(run, "rgb_array")) as env:
         fps = env.gym.metadata.get("render_fps") or 30
         every, frames = math.ceil(fps / 50), []  # viewers slow down a GIF that is over 50 a second
-        for i, _ in enumerate(play(run.policy.act, env, episode)):
+        for i, _ in enumerate(play(run.policy, env, episode)):
             if i % every:
                 continue
             try:
-                pixels: Any = env.gym.render()
+                pixels = np.asarray(env.gym.render())
             except gym.error.DependencyNotInstalled as error:
                 raise DDPGError(str(error)) from error
-            image = Image.fromarray(pixels)
+            if pixels.ndim not in (2, 3) or pixels.shape[2:] not in [(), (3,), (4,)]:
+                raise DDPGError("render() must return an array of shape (height, width, 3)")
+            if pixels.dtype.kind == "f" and pixels.max() <= 1:
+                pixels = 255 * pixels
+            image = Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
             image.thumbnail((SIDE, SIDE))
             frames.append(image.convert("RGB").quantize(32))
             if len(frames) == MOST_FRAMES:
                 print(f"The GIF stops at {MOST_FRAMES} frames, which is step {i + 1}")
                 break
     with replacing(path) as file:
-        duration = 10 * round(100 * every / fps)  # a GIF counts in hundredths of a second
+        # A GIF counts in hundredths of a second. Rounding each frame's end keeps the pace true.
+        duration = np.diff(10 * np.round(np.arange(len(frames) + 1) * 100 * every / fps)).tolist()
         frames[0].save(
-            file, "GIF", save_all=True, append_images=frames[1:], duration=duration, loop=0
+            file,
+            "GIF",
+            save_all=True,
+            append_images=frames[1:],
+            duration=duration if frames[1:] else duration[0],
+            loop=0,
         )
     print(f"Saved {path}")
 
 
 def watch(run: SavedRun, episodes: range) -> None:
-    require_mode(run, "human")
-    with closing(run.environment(render_mode="human")) as env:
+    with closing(rendering(run, "human", "rgb_array")) as env:
+        if env.gym.render_mode == "rgb_array":
+            env.gym.metadata = {"render_fps": 30} | env.gym.metadata
+            env.gym = gym.wrappers.HumanRendering(env.gym)
         for episode in episodes:
             total = 0.0
-            for step in play(run.policy.act, env, episode):
+            for step in play(run.policy, env, episode):
                 total += step.r
                 if _window_closed():
                     return

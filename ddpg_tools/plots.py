@@ -1,47 +1,92 @@
-"""The figure of `ddpg-show --plot`: how learning went, and what was learned."""
+"""The figure of a run or several: how learning went, and what was learned."""
 
-from collections.abc import Sequence
+import textwrap
+import warnings
+from collections.abc import Iterable, Sequence
+from itertools import cycle
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ddpg_np import Policy, action_gradient, join
-from ddpg_tools.figures import BLUE, GREY, ORANGE, new_figure
+from ddpg_io import DDPGError, PathLike
+from ddpg_np import Policy, Step, action_gradient, join
+from ddpg_tools.environment import Source
+from ddpg_tools.figures import COLOURS, GREY, new_figure, save_figure
 from ddpg_tools.folder import Row, read_progress
 from ddpg_tools.journal import SATURATED
-from ddpg_tools.saved import Episode, SavedRun
+from ddpg_tools.saved import SavedRun, groups
+from ddpg_tools.scoring import CUT_SHORT
 from nn import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure, SubFigure
 
-TAIL = 0.2  # the most weight that the critic's own guess may have in an "obtained" return
+TAIL = 0.2  # the most weight that the critic's own guess should have in an "obtained" return
 POINTS = 200  # of each episode, at most
+LINES = 7  # in a panel of one episode, at most
 
 
-def overview(runs: Sequence[SavedRun], episodes: Sequence[Sequence[Episode]]) -> "Figure":
-    pendulum = runs[0].task == "Pendulum-v1"
-    figure = new_figure(12, 7.2 if pendulum else 3.9)
-    top, *below = figure.subfigures(2 if pendulum else 1, squeeze=False).ravel()
-    several = f": median and range of {len(runs)} runs" if len(runs) > 1 else ""
-    figure.suptitle(runs[0].task + several, parse_math=False)
+def plot(runs: PathLike | Iterable[PathLike], path: PathLike, env: Source | None = None) -> None:
+    """Draw run folders as `ddpg-show --plot` does. `env` is whatever `train` takes."""
+    listed = [runs] if isinstance(runs, str | Path) or not isinstance(runs, Iterable) else runs
+    opened = [SavedRun(run, env) for run in listed]
+    if not opened:
+        raise DDPGError("there are no runs to plot")
+    for run in opened:
+        run.play(range(10), keep=10)
+    if any(run.score.cut_short for run in opened):
+        warnings.warn(CUT_SHORT, stacklevel=2)
+    save_figure(overview(opened), path)
+
+
+def overview(runs: Sequence[SavedRun]) -> "Figure":
+    if len(tasks := sorted({run.played_in.name for run in runs})) > 1:
+        raise DDPGError(f"one plot shows one task, but these runs are on {', '.join(tasks)}")
+    figure, grouped = new_figure(12, 7.6), groups(runs)
+    top, bottom = figure.subfigures(2, 1, squeeze=False).ravel()
+    plants = {str(run.played_in) for run in runs}
+    several = f": median and range of {len(runs)} runs" if len(runs) > len(grouped) else ""
+    figure.suptitle((plants.pop() if len(plants) == 1 else tasks[0]) + several, parse_math=False)
     learning, critic, saturation = top.subplots(1, 3)
-    logs = [read_progress(run.folder) for run in runs]
-
-    draw_curve(learning, logs, "train_return", ORANGE, "training, with noise", "--")
-    draw_curve(learning, logs, "eval_return", BLUE, "evaluation, noise-free", "o-")
+    settled = max(max(2 * run.config.warmup, run.policy.steps / 5) for run in runs)
+    later: list[float] = []
+    for (label, group), colour in zip(grouped.items(), cycle(COLOURS)):
+        logs = [read_progress(run.folder) for run in group]
+        for column, style in ("train_return", ":"), ("eval_return", "o-"):
+            steps, values = band(logs, column)
+            draw_curve(learning, steps, values, colour, style)
+            later += [x for row in values for x in row[steps >= settled] if not np.isnan(x)]
+        draw_curve(saturation, *band(logs, "saturation"), colour, "-")
+        draw_critic(critic, group, colour)
+        saturation.plot([], color=colour, label=textwrap.fill(f"{label} (×{len(group)})", 50))
+    if len(grouped) > 1:
+        legend = top.legend(
+            *saturation.get_legend_handles_labels(), loc="outside upper center", ncols=3
+        )
+        for text in legend.get_texts():
+            text.set_parse_math(False)
+    if later and (span := max(later) - min(later)):  # the first returns would dwarf later progress
+        learning.set_ylim(min(later) - 0.3 * span, max(later) + 0.1 * span)
+    learning.plot([], "o-", color=GREY, ms=3, label="evaluation, noise-free")
+    learning.plot([], ":", color=GREY, label="training, with noise")
     learning.set(title="Learning", xlabel="environment steps", ylabel="return (reward units)")
-    if learning.lines:
-        learning.legend()
-    draw_critic(critic, runs, episodes)
-    draw_curve(saturation, logs, "saturation", BLUE, "", "-")
+    critic.set(title="Is the critic right?", xlabel="discounted return obtained (reward units)")
+    critic.set(ylabel="predicted Q (reward units)")
+    middle = np.mean(critic.get_xlim())
+    critic.axline((middle, middle), slope=1, color=GREY, label="exact (above: too high)")
     saturation.set(title="Action saturation", xlabel="environment steps", ylim=(-0.02, 1.02))
     saturation.set(ylabel=f"share of actions past {SATURATED:.0%} of a bound")
-    for axes in learning, saturation:
+    for axes in learning, critic, saturation:
         axes.locator_params(axis="x", nbins=5)
-    if pendulum:
-        draw_pendulum(below[0], runs[0].policy, " (first run)" if several else "")
+    learning.legend(loc="lower right")
+    critic.legend(loc="upper left")
+    note = " (first run)" if len(runs) > 1 else ""
+    if runs[0].played_in.task == "Pendulum-v1":
+        draw_pendulum(bottom, runs[0].policy, note)
+    else:
+        draw_episode(bottom, runs[0].episodes[0], note)
     return figure
 
 
@@ -55,51 +100,50 @@ def band(logs: Sequence[Sequence[Row]], column: str) -> tuple[Array, Array]:
     return steps, np.array([np.interp(steps, x, y, np.nan, np.nan) for x, y in points])
 
 
-def draw_curve(
-    axes: "Axes", logs: Sequence[Sequence[Row]], column: str, colour: str, label: str, style: str
-) -> None:
-    steps, values = band(logs, column)
+def draw_curve(axes: "Axes", steps: Array, values: Array, colour: str, style: str) -> None:
     if len(steps):
-        axes.plot(steps, np.nanmedian(values, axis=0), style, color=colour, label=label, ms=3)
+        axes.plot(steps, np.nanmedian(values, axis=0), style, color=colour, ms=3)
         low, high = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
-        axes.fill_between(steps, low, high, color=colour, alpha=0.2, lw=0)
+        axes.fill_between(steps, low, high, color=colour, alpha=0.15, lw=0)
 
 
-def predicted_and_obtained(policy: Policy, episode: Episode) -> list[tuple[float, float]]:
+def predicted_and_obtained(policy: Policy, episode: Sequence[Step]) -> list[tuple[float, float]]:
     """Q(s, a) beside the discounted return that followed.
 
-    A time limit cuts the return short, while Q looks beyond it. So the critic's last value
-    stands in for the missing tail, and steps where that guess weighs too much are left out.
+    A time limit cuts the return short, while Q looks beyond it. So the critic's last value stands
+    in for the missing tail. In the second half, steps where that guess weighs much are left out.
     """
     gamma, last, pairs = policy.settings.gamma, episode[-1], []
-    obtained, guessed = (last.r, 0.0) if last.terminated else (policy.q(last.s, last.a), 1.0)
-    for i, step in enumerate(reversed(episode)):
-        if i:
-            obtained, guessed = step.r + gamma * obtained, gamma * guessed
-        if guessed <= TAIL:
+    obtained, guessed = (
+        (0.0, 0.0) if last.terminated else (policy.q(last.s2, policy.act(last.s2)), 1.0)
+    )
+    for t, step in reversed(list(enumerate(episode))):
+        obtained, guessed = step.r + gamma * obtained, gamma * guessed
+        if (guessed <= TAIL or t < len(episode) / 2) and t % (len(episode) // POINTS + 1) == 0:
             pairs.append((policy.q(step.s, step.a), obtained))
-    if (
-        not pairs and len(episode) > 1
-    ):  # the episode is short for this γ: its start is the best left
-        pairs.append((policy.q(episode[0].s, episode[0].a), obtained))
     return pairs[::-1]
 
 
-def draw_critic(
-    axes: "Axes", runs: Sequence[SavedRun], played: Sequence[Sequence[Episode]]
-) -> None:
-    pairs = []
-    for run, episodes in zip(runs, played, strict=True):
-        for episode in episodes:
-            found = predicted_and_obtained(run.policy, episode)
-            pairs += found[:: len(found) // POINTS + 1]
-    axes.set(title="Is the critic right?", xlabel="discounted return obtained (reward units)")
-    axes.set(ylabel="predicted Q (reward units)")
-    if pairs:
-        predicted, obtained = np.array(pairs).T
-        axes.plot(obtained, predicted, ".", color=BLUE, alpha=0.4, ms=4)
-        axes.axline((obtained[0],) * 2, slope=1, color=GREY, label="exact (above: too high)")
-        axes.legend()
+def draw_critic(axes: "Axes", runs: Sequence[SavedRun], colour: str) -> None:
+    pairs = [predicted_and_obtained(run.policy, e) for run in runs for e in run.episodes]
+    predicted, obtained = np.concatenate(pairs).T
+    axes.plot(obtained, predicted, ".", color=colour, alpha=0.4, ms=4)
+
+
+def draw_episode(figure: "SubFigure", episode: Sequence[Step], note: str) -> None:
+    """Each observation and action has a strip of its own, since their units differ."""
+    panels = figure.subfigures(1, 3, squeeze=False).ravel()
+    for panel, name, letter in zip(
+        panels, ["Observations", "Actions", "Reward"], "sar", strict=True
+    ):
+        series = np.array([np.ravel(getattr(step, letter)) for step in episode]).T
+        some = f", {LINES} of {len(series)}" if len(series) > LINES else ""
+        strips = panel.subplots(min(len(series), LINES), sharex=True, squeeze=False).ravel()
+        for i, (axes, values) in enumerate(zip(strips, series, strict=False)):
+            axes.plot(values, "-" if len(values) > 1 else "o", color=COLOURS[0])
+            axes.set_ylabel("r" if letter == "r" else f"{letter}[{i}]")
+        strips[0].set_title(f"{name} in one episode{some}{note}", fontsize="medium")
+        strips[-1].set_xlabel("step")
 
 
 def pendulum_maps(policy: Policy, angle: Array, speed: Array) -> list[Array]:
@@ -113,9 +157,7 @@ def pendulum_maps(policy: Policy, angle: Array, speed: Array) -> list[Array]:
 def draw_pendulum(figure: "SubFigure", policy: Policy, note: str) -> None:
     angle, speed = np.meshgrid(np.linspace(-np.pi, np.pi, 161), np.linspace(-8, 8, 161))
     torque, value, slope = pendulum_maps(policy, angle, speed)
-    reach = (
-        float(np.quantile(np.abs(slope), 0.98)) or 1
-    )  # a few steep cells would wash out the rest
+    reach = float(np.quantile(np.abs(slope), 0.98)) or 1  # a few steep cells would hide the rest
     panels = [
         (torque, "Policy μ(s)", "torque (N·m)", "RdBu_r", (-2, 2), "neither"),
         (value, "Value Q(s, μ(s))", "reward units", "viridis", None, "neither"),

@@ -1,29 +1,29 @@
-"""The books of one run: starting or resuming it, and when to evaluate, log and save."""
+"""The books of one run: when to evaluate, log and save, and how it ends."""
 
 import shlex
+import shutil
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
-from ddpg_np import Agent, Policy, load
-from ddpg_tools import archive, folder
-from ddpg_tools.config import FROM_PYTHON, Config, new_config, resumed_config
+import ddpg_io
+from ddpg_io import DDPGError, Diverged
+from ddpg_np import Agent, Policy, Step
+from ddpg_tools import folder
+from ddpg_tools.config import Config
 from ddpg_tools.display import Display
-from ddpg_tools.environment import Environment, Source, evaluate
-from ddpg_tools.errors import DDPGError
-from ddpg_tools.files import PathLike
-from ddpg_tools.journal import ROW_EVERY, Journal
-from ddpg_tools.memory import check_memory
-from ddpg_tools.stopping import StopRequest
-from nn import Array
+from ddpg_tools.environment import Environment
+from ddpg_tools.journal import ROW_EVERY, Journal, unusable_inputs
+from ddpg_tools.process import StopRequest
+from ddpg_tools.scoring import CUT_SHORT
 
 CHECKPOINT_SECONDS = 5  # the shortest default interval
 CHECKPOINT_SHARE = 0.02  # the interval grows so that writing takes at most this share of the time
+PATIENCE_SECONDS = 45  # how long a checkpoint that is due waits for the episode to end
 
 
 @dataclass(frozen=True)
@@ -33,189 +33,175 @@ class Result:
     folder: Path
 
 
+@dataclass
 class Run:
-    def __init__(
-        self,
-        config: Config,
-        agent: Agent,
-        env: Environment,
-        eval_env: Environment,
-        path: Path,
-        saved: dict[str, Any],
-    ) -> None:
-        self.config, self.agent, self.path = config, agent, path
-        self.env, self.eval_env = env, eval_env
-        self.journal, self.display = Journal(path, saved), Display(agent.steps, config.steps)
-        self.request = StopRequest()
-        self.evaluation_due = False
-        self.episode_return = 0.0
-        self.saved_step, self.save_at = agent.steps, time.monotonic() + CHECKPOINT_SECONDS
-        env.steps = agent.steps
-        if agent.steps:  # seed whatever the environment seeds, then rewind its generator
-            env.reset(config.seed + agent.steps)
-            env.random_state = saved["env_rng"]
+    config: Config
+    agent: Agent
+    env: Environment
+    eval_env: Environment  # `env` itself, if a second instance cannot be built
+    path: Path
+    journal: Journal
+    display: Display
+    from_python: bool  # whether only Python can supply the environment again
+    policy_step: int = 0  # policy.npz is from this step, and no older policy may replace it
 
-    @classmethod
+    def __post_init__(self) -> None:
+        self.request, self.first_step = StopRequest(), self.agent.steps
+        self.saved_step, self.save_at = self.agent.steps, time.monotonic() + CHECKPOINT_SECONDS
+
     @contextmanager
-    def open(
-        cls,
-        source: Source | None,
-        out: PathLike | None,
-        resume: PathLike | None,
-        chosen: dict[str, Any],
-    ) -> Iterator["Run"]:
-        """Start or resume a run. Every check that can come before the first write does."""
-        if source is not None:
-            chosen = chosen | {"env": source if isinstance(source, str) else FROM_PYTHON}
-        with ExitStack() as stack:
-            saved: dict[str, Any] = {}
-            if resume is None:
-                config = new_config(chosen)
-            else:
-                path = Path(resume).expanduser()
-                if out is not None and Path(out).expanduser().resolve() != path.resolve():
-                    raise DDPGError("a run resumes in its own folder: drop --out")
-                if not (path / "checkpoint.npz").is_file():
-                    raise DDPGError(f"{path} is not a run folder with a checkpoint.npz")
-                stack.enter_context(folder.locked(path))
-                with archive.read(path / "checkpoint.npz") as (meta, _):
-                    saved = meta["run"]
-                    config = resumed_config(saved["config"], chosen, meta["agent"]["steps"])
-            env, eval_env = _environments(source, config, stack)
-            check_memory(config, env.obs_dim, env.low.size)
-            agent = Agent(env.obs_dim, env.low, env.high, config.agent)
-            if resume is None:
-                path = folder.create(out, config)
-                stack.enter_context(folder.locked(path))
-                folder.require_empty(path)  # again, now that no other run can be filling it
-            else:
-                _restore(agent, env, path / "checkpoint.npz")
-            run = cls(config, agent, env, eval_env, path, saved)
-            with closing(run.display), run.request.listening():
-                run.begin()
-                try:
-                    yield run
-                except (KeyboardInterrupt, SystemExit):
-                    run.interrupted()
-                    raise
-                except Exception:
-                    if resume is None and not (run.saved_step or agent.updates):
-                        folder.clear(path)  # nothing was learned, so let the command be repeated
-                    raise
+    def underway(self) -> Iterator[None]:
+        """However the block ends, the newest sound policy and a checkpoint are on disk."""
+        with self.request.listening():
+            try:
+                self.begin()
+                yield
+                self.finish()
+            except BaseException as error:
+                self.request.timer.cancel()
+                self.rescue(error)
+                raise
+            finally:
+                self.display.close()
 
     def begin(self) -> None:
-        config, step = self.config, self.agent.steps
-        self.save()
+        config, step, say = self.config, self.agent.steps, self.display.say
+        preset = config.preset.replace("auto", "general")
+        how = f"resuming from step {step}" if step else f"{preset} settings"
+        say(f"{self.env}, {config.steps} steps, seed {config.seed}: {how}")
+        if self.journal.finished and step < config.steps and self.policy_step == step:
+            kept = self.path / f"policy-{step}.npz"
+            with ddpg_io.replacing(kept) as copy, (self.path / "policy.npz").open("rb") as file:
+                shutil.copyfileobj(file, copy)
+            say(f"The finished policy is kept as {kept.name}")
+        elif self.agent.episode_steps and step < config.steps:
+            say("That was in mid-episode. A new one starts, so this is not bit-exact.")
+        with self.undeterred():
+            self.save_checkpoint()
         folder.write_config(self.path, config)
-        name = config.preset_name
-        origin = f"measured settings for {name}" if name == config.env else f"{name} settings"
-        how = f"resuming from step {step}" if step else f"starting from the {origin}"
-        self.display.say(f"{config.env}, {config.steps} steps, seed {config.seed}: {how}")
+        folder.write_progress(self.path, self.journal.rows)  # later rows will be repeated
+        self.save_policy()
+        if step and not self.journal.finished:  # the stop may have broken off an evaluation
+            self.report(between_episodes=True)
 
-    def start_episode(self) -> Array:
-        self.episode_return = 0.0
-        return self.env.reset(None if self.agent.steps else self.config.seed)
+    def record(self, step: Step) -> None:
+        """Call after each training step."""
+        between_episodes = bool(step.terminated or step.truncated)
+        self.journal.add_step(step)
+        self.report(between_episodes)
+        self.display.tick(self.agent.steps)
+        if between_episodes:
+            self.request.answer()
+        overdue, every = time.monotonic() - self.save_at, self.config.checkpoint_every
+        due = self.agent.steps // every > self.saved_step // every if every else overdue > 0
+        if due and (between_episodes or overdue > PATIENCE_SECONDS):
+            with self.undeterred():
+                self.save()
 
-    def end_step(self, reward: float, done: bool) -> None:
-        config, step = self.config, self.agent.steps
-        last = step == config.steps
-        self.episode_return += reward
-        if done and self.env.ended:  # not merely cut short by the end of the run
-            self.journal.returns.append(self.episode_return)
-        if config.eval_every and (last or step % config.eval_every == 0):
-            self.evaluation_due = True
+    def report(self, between_episodes: bool) -> None:
+        journal, step = self.journal, self.agent.steps
         # An environment that also serves for evaluation must first finish its episode.
-        if self.evaluation_due and (done or self.eval_env is not self.env):
-            self.display.row(self.journal.add_row(self.agent, self.evaluate()))
-        elif last or step % ROW_EVERY == 0:
-            row = self.journal.add_row(self.agent, None)
-            if not config.eval_every and (last or step % (5 * ROW_EVERY) == 0):
+        free = between_episodes or self.eval_env is not self.env
+        evaluating = free and journal.evaluation_due(self.config, step)
+        if evaluating or (step % ROW_EVERY == 0 and step > self.first_step):
+            row = journal.add_row(self.agent, fmean(self.evaluate()) if evaluating else None)
+            with self.undeterred():
+                folder.append_progress(self.path, row)
+            every = ROW_EVERY * max(5, self.config.steps // 10 // ROW_EVERY)
+            if evaluating or (not self.config.eval_every and step % every == 0):
                 self.display.row(row)
-        self.display.tick(step)
-        if done and (last or self.request.signal or self.checkpoint_due()):
-            self.save()
-            if self.request.signal:
-                self.request.stop()
-        elif self.request.signal:
-            self.request.stop_if_overdue()
 
-    def evaluate(self) -> float:
-        env = self.eval_env
-        state, steps = env.random_state, env.steps
-        env.label, env.steps = f"after step {self.agent.steps}, evaluation step", 0
-        env.on_step = self.request.stop_if_overdue
+    def evaluate(self, last: bool = False) -> list[float]:
+        with ddpg_io.located(lambda: f"after step {self.agent.steps}"):
+            score, best = self.journal.evaluate(self.agent, self.eval_env, self.config, last)
+        if best:
+            with self.undeterred():
+                self.agent.save(self.path / "best.npz")
+        if score.cut_short and last:
+            self.display.say(f"Note: {CUT_SHORT}")
+        return score.returns
+
+    @contextmanager
+    def undeterred(self) -> Iterator[None]:
+        """A failed write in mid-run does not end the run: the next one may succeed."""
         try:
-            score = fmean(evaluate(self.agent.act, env, self.config.eval_episodes))
-        finally:
-            env.random_state, env.steps, env.label, env.on_step = state, steps, "step", None
-        if score >= max(self.journal.scores, default=score):
-            self.agent.save(self.path / "best.npz")
-        self.evaluation_due = False
-        return score
+            yield
+        except Diverged:
+            raise
+        except DDPGError as error:
+            if not isinstance(error.__cause__, OSError):
+                raise
+            self.display.say(f"Warning: {error}")
 
-    def checkpoint_due(self) -> bool:
-        if every := self.config.checkpoint_every:
-            return self.agent.steps // every > self.saved_step // every
-        return time.monotonic() > self.save_at
+    def save_policy(self) -> None:
+        if self.agent.steps >= self.policy_step:
+            self.agent.save(self.path / "policy.npz")
+
+    def save_checkpoint(self) -> None:
+        state = {"config": asdict(self.config), **asdict(self.journal)}
+        ddpg_io.write(self.path / "checkpoint.npz", self.agent, vars(self.agent), run=state)
 
     def save(self) -> None:
-        started = time.monotonic()
-        state = {
-            "config": asdict(self.config),
-            "env_rng": self.env.random_state if self.agent.steps else None,
-        }
-        archive.save_checkpoint(
-            self.path / "checkpoint.npz", self.agent, state | self.journal.state()
-        )
-        self.saved_step = self.agent.steps
-        self.agent.save(self.path / "policy.npz")
-        cost = time.monotonic() - started
-        self.save_at = started + max(CHECKPOINT_SECONDS, cost / CHECKPOINT_SHARE)
+        """The policy first: it is smaller, and worth more."""
+        started, self.saved_step = time.monotonic(), self.agent.steps
+        try:
+            self.save_policy()
+            self.save_checkpoint()
+        finally:
+            cost = time.monotonic() - started
+            self.save_at = started + max(CHECKPOINT_SECONDS, cost / CHECKPOINT_SHARE)
 
-    def interrupted(self) -> None:
-        self.agent.save(self.path / "policy.npz")
-        if self.config.env == FROM_PYTHON:
-            command = f"ddpg_tools.train(env, resume={str(self.path)!r})"
+    def finish(self) -> None:
+        journal, say, episodes = self.journal, self.display.say, ""
+        if not journal.finished:
+            self.policy_step = 0
+            self.save_policy()  # the last evaluation may be long
+            returns = self.evaluate(last=True) if self.config.eval_every != 0 else []
+            self.display.row(journal.add_row(self.agent, fmean(returns) if returns else None))
+            journal.finished, episodes = True, f" (mean of {len(returns)} episodes)"
+            self.save_checkpoint()
+            with self.undeterred():
+                folder.write_progress(self.path, journal.rows)
+        self.request.answer()
+        for line in unusable_inputs(self.agent):
+            say(line)
+        if self.result.score is not None:
+            say(f"Final noise-free score: {self.result.score:.5g}{episodes}")
+        say(f"The run is in {self.path}")
+        if self.agent.steps == self.config.steps and journal.still_rising():
+            say(f"The score is still rising. To go on: {self.command(2 * self.config.steps)}")
+
+    @property
+    def result(self) -> Result:
+        return Result(self.agent, self.journal.rows[-1]["eval_return"], self.path)
+
+    def rescue(self, error: BaseException) -> None:
+        brief = not (self.first_step or self.agent.updates or self.journal.seconds > 5)
+        if brief and isinstance(error, Exception):
+            folder.clear(self.path)  # there is nothing to lose, so let the command be repeated
+            return
+        note = f"Stopped at step {self.agent.steps}."
+        try:
+            if isinstance(error, Diverged):
+                raise error
+            self.save()
+        except DDPGError as failure:
+            cause = "" if failure is error else f", as this failed: {failure}"
+            note += f" The last good checkpoint stands{cause}."
+        note += f" To go on:\n  {self.command()}"
+        if isinstance(error, Exception) and sys.version_info >= (3, 11):
+            error.add_note(note)  # it then follows the traceback
         else:
-            script = Path(sys.argv[0]).resolve()
-            ours = script == Path(__file__).resolve().parent.parent / "train.py"
-            program = ["python", sys.argv[0]] if ours else ["ddpg-train"]
-            command = shlex.join([*program, "--resume", str(self.path.absolute())])
-        self.display.say(
-            f"Stopped at step {self.agent.steps}. To go on from step {self.saved_step}:"
+            self.display.say(note)
+
+    def command(self, steps: int = 0) -> str:
+        """What resumes this run, with a new total if one is given."""
+        if self.from_python:
+            total = f", steps={steps}" if steps else ""
+            return f"ddpg_tools.train(env, resume={str(self.path)!r}{total})"
+        script = Path(sys.path[0], Path(sys.argv[0]).name)
+        ours = script == Path(ddpg_io.__file__).with_name("train.py")
+        words = ["python", sys.argv[0]] if ours else ["ddpg-train"]
+        return shlex.join([*words, "--resume", str(self.path)]) + (
+            f" --steps {steps}" if steps else ""
         )
-        self.display.say(f"  {command}")
-
-    def finish(self) -> Result:
-        scores = self.journal.scores
-        score = scores[-1] if scores else None
-        if score is not None:
-            episodes = self.config.eval_episodes
-            self.display.say(f"Final noise-free score: {score:.5g} (mean of {episodes} episodes)")
-        self.display.say(f"The run is in {self.path}")
-        return Result(self.agent, score, self.path)
-
-
-def _environments(
-    source: Source | None, config: Config, stack: ExitStack
-) -> tuple[Environment, Environment]:
-    """One to train in and one to evaluate in. They are the same if a second cannot be built."""
-    if source is None or isinstance(source, str):
-        source = config.env
-        if source == FROM_PYTHON:
-            raise DDPGError("this run began in Python: resume it with train(env, resume=folder)")
-    arguments = source, config.kwargs, config.max_episode_steps
-    env = stack.enter_context(closing(Environment(*arguments)))
-    if not (config.eval_every and env.owned):
-        return env, env
-    second = Environment(*arguments)
-    if second.gym.unwrapped is env.gym.unwrapped:  # as from `lambda: env`
-        env.owned = False
-        return env, env
-    return env, stack.enter_context(closing(second))
-
-
-def _restore(agent: Agent, env: Environment, path: Path) -> None:
-    env.require_fit(load(path))
-    with archive.read(path) as (meta, saved):
-        archive.fill_agent(agent, meta, saved)

@@ -1,38 +1,68 @@
-"""A saved run, opened for looking at. It may still be training."""
+"""Saved runs, opened for looking at. They may still be training."""
 
-from dataclasses import dataclass
+import json
+from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from ddpg_np import Policy, load
-from ddpg_tools.config import FROM_PYTHON, Config
-from ddpg_tools.environment import Environment, Step
-from ddpg_tools.errors import DDPGError
+import gymnasium as gym
+
+from ddpg_io import DDPGError, PathLike
+from ddpg_np import Step, load
+from ddpg_tools.config import PRESETS, arguments
+from ddpg_tools.environment import Environment, Source, name_of
 from ddpg_tools.folder import read_config
+from ddpg_tools.scoring import Score, aside, play, policy_file
 
-Episode = list[Step]
 
-
-@dataclass(frozen=True)
 class SavedRun:
-    folder: Path
-    config: Config
-    policy: Policy
-    task: str
+    """`env` replaces the run's environment, and then the run's arguments and limit do not apply."""
 
-    @classmethod
-    def open(cls, name: str, task: str | None) -> "SavedRun":
-        """`name` is a run folder, or one policy file in it. `task` replaces the saved id."""
-        path = Path(name).expanduser()
-        if not path.exists():
-            raise DDPGError(f"there is no run at {name}")
-        folder, file = (path, path / "policy.npz") if path.is_dir() else (path.parent, path)
-        config = read_config(folder)
-        if config.env == FROM_PYTHON and not task:
-            raise DDPGError(f"{name} began in Python: register its environment, and pass --env")
-        return cls(folder, config, load(file), task or config.env)
+    def __init__(
+        self, path: PathLike, env: Source | None, kwargs: str = "{}", limit: int = 0
+    ) -> None:
+        file = policy_file(path)
+        if not Path(path).expanduser().exists():
+            raise DDPGError(f"there is no run at {path}")
+        self.name, self.folder = str(path), file.parent
+        self.config, self.policy = read_config(file.parent), load(file)
+        self.source = self.config.env if env is None else env
+        self.kwargs, self.limit = arguments(kwargs), limit
+        if name_of(self.source) == self.config.env:
+            self.limit = limit or self.config.max_episode_steps
+            if not isinstance(env, gym.Env):
+                self.kwargs = arguments(self.config.env_kwargs) | self.kwargs
+        self.score = Score()
+        self.episodes: list[list[Step]] = []
 
     def environment(self, **more: Any) -> Environment:
-        env = Environment(self.task, self.config.kwargs | more, self.config.max_episode_steps)
-        env.require_fit(self.policy)
-        return env
+        return Environment(self.source, self.kwargs | more, self.limit)
+
+    def play(self, numbers: range, keep: int) -> None:
+        """Score these episodes, and keep the steps of the first few."""
+        with aside(), closing(self.environment()) as env:
+            self.played_in = env
+            for number in numbers:
+                episode = list(play(self.policy, env, number))
+                self.score.add(episode)
+                if len(self.episodes) < keep:
+                    self.episodes.append(episode)
+
+
+def groups(runs: Sequence[SavedRun]) -> dict[str, list[SavedRun]]:
+    """The runs that differ only in their seed, under a label that says what sets them apart."""
+    configs = [run.config.as_dict() for run in runs]
+
+    def kinds(*names: str) -> int:
+        return len({json.dumps([c[name] for name in names], sort_keys=True) for c in configs})
+
+    preset = {name for c in configs for name in PRESETS.get(c["preset"], {})}
+    implied = {name for name in preset if kinds("preset", name) == kinds("preset")}
+    unlabelled = {"seed", "checkpoint_every", *implied}
+    differing = [name for name in configs[0] if name not in unlabelled and kinds(name) > 1]
+    found: dict[str, list[SavedRun]] = {}
+    for run, config in zip(runs, configs, strict=True):
+        label = ", ".join(f"{name}={config[name]}" for name in differing)
+        found.setdefault(label, []).append(run)
+    return found

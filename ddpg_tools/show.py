@@ -1,16 +1,14 @@
 """Evaluate saved runs without noise, and draw what they learned."""
 
-from contextlib import closing
 from statistics import fmean, median, pstdev
 
-import ddpg_tools.machine  # noqa: F401  (it must come before NumPy)
 from ddpg_tools import movie, plots
-from ddpg_tools.cli import Parser, positive, report_errors, whole
-from ddpg_tools.environment import play
-from ddpg_tools.errors import DDPGError
+from ddpg_tools.cli import Parser, positive, whole
+from ddpg_tools.display import print_table
+from ddpg_tools.errors import DDPGError, report_errors
 from ddpg_tools.figures import require_plot_extra, save_figure
-from ddpg_tools.saved import Episode, SavedRun
-from ddpg_tools.table import print_table
+from ddpg_tools.saved import SavedRun, groups
+from ddpg_tools.scoring import CUT_SHORT
 
 PLOTTED_EPISODES = 20  # of each run
 
@@ -24,8 +22,25 @@ def parser() -> Parser:
     add("--plot", metavar="FILE.png", help="learning curves, the critic's accuracy and saturation")
     add("--gif", metavar="FILE.gif", help="the first run's first episode")
     add("--watch", action="store_true", help="play the first run's episodes in a window")
-    add("--env", metavar="ID", help="use this environment in place of the saved one")
+    add("--env", metavar="ID", help="an id, module:Id or module:Class, in place of the run's")
+    add("--env-kwargs", default="{}", metavar="JSON", help="the environment's arguments")
+    add("--max-episode-steps", type=positive, default=0, metavar="N", help="a time limit")
     return flags
+
+
+def print_scores(runs: list[SavedRun]) -> None:
+    rows = []
+    for run in runs:
+        figures = [f"{f(run.score.returns):.5g}" for f in (fmean, pstdev, min, max)]
+        rows.append([run.name, run.played_in, *figures])
+    episodes = len(runs[0].score.returns)
+    print_table(["run", "task", f"mean of {episodes}", "std", "worst", "best"], rows)
+    for label, group in groups(runs).items():
+        if len(means := [fmean(run.score.returns) for run in group]) > 1:
+            spread = f"median {median(means):.5g}, from {min(means):.5g} to {max(means):.5g}"
+            print(f"Over the {len(means)} runs{label and ' with '}{label}: {spread}")
+    if any(run.score.cut_short for run in runs):
+        print(f"Note: {CUT_SHORT}")
 
 
 def show() -> None:
@@ -41,34 +56,14 @@ def show() -> None:
         raise DDPGError("--watch needs a display; --gif works without one")
     if args.gif:
         movie.prepare_offscreen()
-    runs = [SavedRun.open(name, args.env) for name in args.runs]
-    tasks = sorted({run.task for run in runs})
-    if args.plot and len(tasks) > 1:
-        raise DDPGError(f"one plot shows one task, but these runs are on {', '.join(tasks)}")
-
+    runs = [SavedRun(name, args.env, args.env_kwargs, args.max_episode_steps) for name in args.runs]
     numbers = range(args.start, args.start + args.episodes)
-    rows, means, kept = [], [], []
-    for name, run in zip(args.runs, runs, strict=True):
-        returns = []
-        episodes: list[Episode] = []
-        with closing(run.environment()) as env:
-            for number in numbers:
-                episode = list(play(run.policy.act, env, number))
-                returns.append(sum(step.r for step in episode))
-                if args.plot and len(episodes) < PLOTTED_EPISODES:
-                    episodes.append(episode)
-        means.append(fmean(returns))
-        kept.append(episodes)
-        figures = means[-1], pstdev(returns), min(returns), max(returns)
-        rows.append([name, run.task, *(f"{x:.5g}" for x in figures)])
-    print_table(["run", "task", f"mean of {args.episodes}", "std", "worst", "best"], rows)
-    if len(runs) > 1 and len(tasks) == 1:
-        print(
-            f"Over the runs: median {median(means):.5g}, from {min(means):.5g} to {max(means):.5g}"
-        )
-
+    for run in runs:
+        run.play(numbers, keep=PLOTTED_EPISODES if args.plot else 0)
+    print_scores(runs)
     if args.plot:
-        save_figure(plots.overview(runs, kept), args.plot)
+        save_figure(plots.overview(runs), args.plot)
+        print(f"Saved {args.plot}")
     if args.gif:
         movie.save_gif(runs[0], args.gif, args.start)
     if args.watch:

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ddpg_tools.cli import positive, report_errors
-from ddpg_tools.errors import DDPGError
+from ddpg_tools.cli import positive
+from ddpg_tools.display import print_table
+from ddpg_tools.errors import DDPGError, report_errors
 from ddpg_tools.figures import BLUE, ORANGE
-from ddpg_tools.table import print_table
 from dpg import Array, fit_critic
 from experiments import common
 

@@ -3,8 +3,6 @@
 Each score is the noise-free policy's mean return on the same starts.
 """
 
-import contextlib
-import io
 import math
 import tempfile
 from collections.abc import Callable
@@ -15,11 +13,11 @@ import gymnasium as gym
 import numpy as np
 
 import dpg
-from ddpg_tools import train
-from ddpg_tools.cli import positive, report_errors
-from ddpg_tools.environment import Environment, evaluate
+from ddpg_tools import evaluate, train
+from ddpg_tools.cli import positive
+from ddpg_tools.display import print_table
+from ddpg_tools.errors import report_errors
 from ddpg_tools.figures import BLUE, GREY
-from ddpg_tools.table import print_table
 from dpg import Array
 from experiments import common
 
@@ -49,7 +47,7 @@ def features(observation: Array) -> dpg.State:
 
 
 def score(act: Callable[[Array], Array], episodes: int) -> float:
-    return float(np.mean(evaluate(act, Environment(TASK, {}, 0), episodes)))
+    return float(np.mean(evaluate(act, TASK, episodes)))
 
 
 @np.errstate(all="ignore")  # a sweep includes rates that diverge
@@ -65,8 +63,8 @@ def linear_score(
 
 
 def ddpg_score(steps: int, episodes: int, seed: int) -> float:
-    with tempfile.TemporaryDirectory() as out, contextlib.redirect_stdout(io.StringIO()):
-        policy = train(TASK, out=out, steps=steps, seed=seed, eval_every=0).policy
+    with tempfile.TemporaryDirectory() as out:
+        policy = train(TASK, out=out, steps=steps, seed=seed, eval_every=0, quiet=True).policy
     return score(policy.act, episodes)
 
 

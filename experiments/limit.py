@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ddpg_tools.cli import positive, report_errors
-from ddpg_tools.errors import DDPGError
+from ddpg_tools.cli import positive
+from ddpg_tools.display import print_table
+from ddpg_tools.errors import DDPGError, report_errors
 from ddpg_tools.figures import BLUE, GREEN, GREY, ORANGE
-from ddpg_tools.table import print_table
 from experiments import common
 from experiments.theorem import closed_form
 from nn import Array

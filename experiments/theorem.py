@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ddpg_tools.cli import report_errors
-from ddpg_tools.errors import DDPGError
+from ddpg_tools.display import print_table
+from ddpg_tools.errors import DDPGError, report_errors
 from ddpg_tools.figures import BLUE, GREY, ORANGE
-from ddpg_tools.table import print_table
 from experiments import common
 
 if TYPE_CHECKING:

@@ -1,11 +1,9 @@
-import ddpg_tools.machine  # noqa: F401  (it must come before NumPy)
-
-# isort: split
 import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from ddpg_tools.process import one_thread
 from tests import gradcheck
 
 settings.register_profile(
@@ -18,6 +16,12 @@ settings.register_profile(
 )
 settings.register_profile("thorough", settings.get_profile("quick"), max_examples=1000)
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def on_one_thread():
+    with one_thread():
+        yield
 
 
 @pytest.fixture(autouse=True)

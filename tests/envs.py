@@ -13,7 +13,6 @@ import ddpg_tools
 
 ROOT = Path(__file__).parent.parent
 TINY = {"steps": 60, "warmup": 20, "hidden": (8,), "batch_size": 8, "eval_episodes": 2}
-TINY |= {"lr_decay": 0}  # then a saved policy's `scale.count` is the step at which it was saved
 
 
 class Toy(gym.Env):
@@ -46,18 +45,20 @@ def train(env=None, **settings):
 
 def stored(agent):
     """The whole replay buffer as one batch, oldest first."""
-    return agent.replay.split(agent.replay.rows[: len(agent.replay)])
+    return agent.replay.everything()
 
 
-def python(*arguments):
+def python(*arguments, **options):
     """Start Python as if the project were installed: on the path, but after the script's folder."""
     environment = os.environ | {"PYTHONPATH": str(ROOT), "PYTHONUTF8": "1"}
+    environment = {name: x for name, x in environment.items() if "_NUM_THREADS" not in name}
     return subprocess.Popen(
         [sys.executable, *map(str, arguments)],
         env=environment,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         encoding="utf-8",
+        **options,
     )
 
 

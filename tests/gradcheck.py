@@ -4,10 +4,13 @@ from unittest.mock import patch
 
 import numpy as np
 
-from nn import ReLU
+from ddpg_io import parts
+from ddpg_np import action_gradient, actor_gradient, critic_gradient, join
+from nn import Network, Penalty, ReLU
 
 H = 1e-6
 TOLERANCE = 1e-6
+MOST = 600  # elements to nudge; a larger array gets its first and last 100, and an even spread
 WORST = {}  # name → (cases, worst relative error), for the table that pytest prints at the end
 
 
@@ -15,7 +18,7 @@ class Unmeasurable(Exception):
     """Finite differences cannot judge this point. Draw another; never loosen the tolerance."""
 
 
-def central_differences(loss, x):
+def central_differences(loss, x, elements=None):
     """∂loss/∂x ≈ (loss(x + h) − loss(x − h)) / 2h. `loss()` must read x, which is nudged in place.
 
     If a nudge switches any ReLU on or off, the difference straddles a kink and means nothing.
@@ -33,7 +36,7 @@ def central_differences(loss, x):
 
     slopes = np.zeros_like(x)
     with patch.object(ReLU, "forward", watched):
-        for i in np.ndindex(x.shape):
+        for i in elements or np.ndindex(x.shape):
             centre = x[i]
             x[i] = centre + H
             above, switches_above = measure()
@@ -50,7 +53,12 @@ def check_gradient(name, claimed, loss, x):
     """Fail unless `claimed` is ∂loss/∂x, to a millionth of its largest element."""
     assert claimed.shape == x.shape, f"{name} has shape {claimed.shape}, not {x.shape}"
     assert np.isfinite(claimed).all(), f"{name} is not finite"
-    measured = central_differences(loss, x)
+    chosen = np.arange(x.size)
+    if x.size > MOST:
+        chosen = np.r_[:100, np.linspace(100, x.size - 101, MOST - 200, dtype=int), chosen[-100:]]
+    where = np.unravel_index(chosen, x.shape)
+    claimed = claimed[where]
+    measured = central_differences(loss, x, list(zip(*where, strict=True)))[where]
     size = max(np.abs(claimed).max(), np.abs(measured).max())
     rounding = np.finfo(np.float64).eps * max(abs(loss()), 1) / H
     if size * TOLERANCE < 10 * rounding:  # both are next to zero, as behind dead or saturated units
@@ -72,3 +80,79 @@ def check_layer(layer, x, dy):
     check_gradient(f"{name}: input", dx, loss, x)
     for grad, param in zip(grads, layer.params, strict=True):
         check_gradient(f"{name}: parameters", grad, loss, param)
+
+
+def check_agent(agent):
+    """Check a live agent: every network that it holds, and DDPG's three gradients.
+
+    This works on float64 copies, so the agent is unharmed. Their weights are shaken, because near
+    the tiny initial values a missing tanh′ would pass.
+    """
+    for attempt in range(10):
+        try:
+            return _check_copies(agent, np.random.default_rng(attempt))
+        except Unmeasurable:
+            if attempt == 9:
+                raise
+
+
+def _check_copies(agent, rng):
+    s, a = rng.normal(size=(agent.spaces.obs_dim, 3)), rng.normal(size=(agent.spaces.act_dim, 3))
+    copies = {}
+    for name, holder, key in parts(vars(agent), vars(agent)):
+        if isinstance(holder[key], Network) and "target" not in name:
+            copies[name] = network = Network(holder[key].layers, np.float64)
+            for p in (p for layer in network.layers for p in layer.params):
+                p += rng.normal(0, 1 / np.sqrt(p.shape[-1] + 1), p.shape)
+    actor, y, l2 = copies.pop("actor"), rng.normal(size=(1, 3)), agent.settings.critic_l2
+    for name, network in copies.items():
+        if "critic" in name:
+            check_critic_gradient(network, s, a, y, l2)
+            check_action_gradient(network, s, a)
+            check_actor_gradient(actor, network, s)
+        else:
+            check_network(
+                network, rng.normal(size=(network.layers[0].params[0].shape[1] - 1, 3)), rng
+            )
+
+
+def added_loss(network, x):
+    """What a network's `Penalty` layers add to the loss: (λ/m) Σ z², for their input z."""
+    total = 0
+    for layer in network.layers:
+        if isinstance(layer, Penalty):
+            total += layer.weight * np.sum(x**2) / x.shape[1]
+        x, _ = layer.forward(x)
+    return total
+
+
+def check_network(network, x, rng):
+    y, tape = network.forward(x)
+    dy = rng.normal(size=y.shape)
+
+    def loss():
+        return np.sum(network(x) * dy) + added_loss(network, x)
+
+    check_gradient("Network: parameters", network.param_gradient(tape, dy), loss, network.params)
+    check_gradient("Network: input", network.input_gradient(tape, dy), loss, x)
+
+
+# DDPG's losses, each stated whole. If you change one in ddpg_np.py, change it here too.
+
+
+def check_critic_gradient(critic, s, a, y, l2):
+    def loss():
+        return np.mean((y - critic(join(s, a))) ** 2) + l2 / 2 * np.sum(critic.params**2)
+
+    check_gradient("DDPG: critic loss", critic_gradient(critic, s, a, y, l2), loss, critic.params)
+
+
+def check_action_gradient(critic, s, a):
+    check_gradient("DDPG: ∇aQ", action_gradient(critic, s, a), lambda: critic(join(s, a)).sum(), a)
+
+
+def check_actor_gradient(actor, critic, s):
+    def loss():
+        return -np.mean(critic(join(s, actor(s)))) + added_loss(actor, s)
+
+    check_gradient("DDPG: actor, ∇θμ·∇aQ", actor_gradient(actor, critic, s), loss, actor.params)

@@ -5,20 +5,35 @@ from copy import deepcopy
 import numpy as np
 import pytest
 from gymnasium.utils.seeding import np_random
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from ddpg_np import Agent, Noise, Scale, Settings, actor_gradient, critic_gradient, join, td_target
+import ddpg_io
+from ddpg_np import (
+    Agent,
+    Noise,
+    Settings,
+    actor_gradient,
+    critic_gradient,
+    interact,
+    join,
+    td_target,
+)
 from ddpg_tools.errors import DDPGError
 from nn import Adam
 from replay import Batch
-from tests.envs import stored
+from tests.envs import Toy, stored
 
 
 def agent_with_experience(**settings):
     """An agent with 20 random transitions, whose four networks all differ."""
-    defaults = {"warmup": 0, "hidden": (8,), "batch_size": 16, "gamma": 0.9, "tanh_penalty": 0}
+    defaults = {
+        "warmup": 0,
+        "hidden": (8,),
+        "batch_size": 16,
+        "gamma": 0.9,
+        "tanh_penalty": 0,
+        "n_step": 1,
+    }
     agent = Agent(3, [-2, 0], [2, 1], Settings(**defaults | settings))
     rng = np.random.default_rng(0)
     for network in agent.actor, agent.critic, agent.target_actor, agent.target_critic:
@@ -182,19 +197,65 @@ def test_a_loop_of_ones_own_cannot_go_quietly_wrong():
         agent.remember(s, [0], 0, s, False, False)
     with pytest.raises(DDPGError, match="reward is not finite"):
         agent.remember(s, [0], np.nan, s + 1, False, False)
+    with pytest.raises(DDPGError, match="share memory"):
+        agent.remember(s[:], [0], 0, s[:], False, False)
+    with pytest.raises(DDPGError, match="outside its bounds"):
+        agent.remember(s, [1.1], 0, s + 1, False, False)
+    a = agent.explore(s)
+    a *= -0.2  # as an environment might
+    with pytest.raises(DDPGError, match="changed in place"):
+        agent.remember(s, a, 0, s + 1, False, False)
     agent.remember(s, [0], 0, s + 1, False, False)
-    with pytest.raises(DDPGError, match="all the steps"):  # its learning rates would be zero
+    with pytest.raises(DDPGError, match="all its steps"):  # its learning rates would be zero
         agent.remember(s, [0], 0, s + 1, False, False)
+
+
+def test_a_short_run_of_ones_own_has_a_short_warm_up():
+    agent = Agent(1, [-1], [1], Settings(steps=400, hidden=(4,)))
+    assert len(list(interact(agent, Toy()))) == 400
+    assert agent.updates == 360
+
+
+def test_the_loop_yields_what_happened_and_checks_each_observation_once(monkeypatch):
+    names, check = [], ddpg_io.vector
+    monkeypatch.setattr(
+        ddpg_io, "vector", lambda x, n, name: names.append(name) or check(x, n, name)
+    )
+    env = Toy(length=2, ends=(1, 0), reward=lambda env: np.float32([env.t]))
+    steps = list(interact(Agent(1, [-1], [1], Settings(steps=3)), env))
+    assert [(*t.s, t.r, *t.s2, t.terminated, t.truncated, t.info) for t in steps] == [
+        (0, 1, 1, False, False, {}),
+        (1, 2, 2, True, False, {}),
+        (0, 1, 1, False, False, {}),
+    ]
+    assert_array_equal([t.a for t in steps], env.received)
+    assert names.count("observation") == 2 + 3  # the resets and the steps
 
 
 # Exploration
 
 
+def test_pink_noise_has_unit_variance_and_three_time_scales():
+    noise, rng = Noise(200, "pink", 0), np.random.default_rng(0)
+    x = np.array([noise.sample(rng) for _ in range(2300)])[300:]
+    for lag in 0, 1, 10, 50:
+        expected = (0**lag + 0.8**lag + 0.98**lag) / 3
+        assert np.mean(x[lag:] * x[: len(x) - lag]) == pytest.approx(expected, abs=0.02)
+
+
+@pytest.mark.parametrize(("step", "sigma"), [(0, 0.1), (25, 0.07), (50, 0.04), (99, 0.04)])
+def test_the_noise_narrows_over_the_first_half_of_the_run(step, sigma):
+    settings = Settings(steps=100, warmup=0, noise="gaussian", noise_sigma=0.1, noise_decay=0.6)
+    agent = Agent(1, [-1] * 2000, [1] * 2000, settings)
+    agent.steps = step
+    assert np.std(agent.explore([0]) - agent.act([0])) == pytest.approx(sigma, rel=0.06)
+
+
 @pytest.mark.parametrize("theta", [1, 0.15])
 def test_noise_statistics(theta):
-    noise, rng, n = Noise(2, sigma=0.2, pull=theta), np.random.default_rng(0), 20_000
+    noise, rng, n = Noise(2, "ou", theta), np.random.default_rng(0), 20_000
     x = np.array([noise.sample(rng) for _ in range(n)])
-    std = 0.2 / np.sqrt(1 - (1 - theta) ** 2)
+    std = 1 / np.sqrt(1 - (1 - theta) ** 2)
     error = np.sqrt((2 - theta) / theta / n)  # 1/√(number of independent samples)
     assert np.abs(x.mean(axis=0)).max() < 4 * error * std
     assert_allclose(x.std(axis=0), std, rtol=4 * error)
@@ -204,8 +265,11 @@ def test_noise_statistics(theta):
 
 @pytest.mark.parametrize(("noise", "memory"), [("gaussian", 0), ("ou", 0.85)])
 def test_exploration_is_the_policy_plus_noise_scaled_to_each_range(noise, memory):
-    agent = Agent(1, [0, -50], [4, 50], Settings(warmup=0, noise=noise, noise_sigma=0.05))
-    agent.actor.layers[4].params[0][:, -1] = 0.4, -0.3  # off centre, and unlike its target
+    agent = Agent(
+        1, [0, -50], [4, 50], Settings(warmup=0, noise=noise, noise_sigma=0.05, noise_decay=0)
+    )
+    *_, last = (layer for layer in agent.actor.layers if layer.params)
+    last.params[0][:, -1] = 0.4, -0.3  # off centre, and unlike its target
     x = (np.array([agent.explore([0]) for _ in range(4000)]) - agent.act([0])) / [2, 50]
     fresh = x[1:] - memory * x[:-1]
     assert_allclose(fresh.mean(axis=0), 0, atol=4 * 0.05 / np.sqrt(4000))
@@ -226,35 +290,7 @@ def test_the_noise_restarts_with_the_episode(terminated, truncated):
     assert agent.noise.x.any() != (terminated or truncated)
 
 
-# Normalisation
-
-
-@given(seed=st.integers(0, 2**32), count=st.integers(2, 50), unit=st.sampled_from([1e-9, 1, 1e9]))
-def test_scale_matches_the_statistics_of_all_that_it_has_seen(seed, count, unit):
-    rng, scale = np.random.default_rng(seed), Scale(2)
-    s, r = unit * rng.normal(3, 1, (count, 2)), unit * rng.normal(3, 1, count)
-    for pair in zip(s, r, strict=True):
-        scale.add(*pair)
-    assert_allclose(scale(s.T).T, (s - s.mean(axis=0)) / s.std(axis=0), atol=1e-3)
-    assert scale.reward / unit == pytest.approx(np.sqrt(np.mean(r**2)) / unit)
-
-
-def test_the_scale_comes_to_rest_as_the_learning_rates_do():
-    agent, s = Agent(1, [-1], [1], Settings(steps=4, lr_decay=1)), np.array([1.0, 2, 4, 8])
-    for x in s:
-        agent.remember([x], [0], x, [0], False, False)
-    weights = np.array([1, 0.75, 0.5, 0.25]) ** 2
-    assert agent.scale.mean[0] == pytest.approx(np.average(s, weights=weights))
-    assert agent.scale.var[0] == pytest.approx(np.cov(s, aweights=weights, ddof=0))
-    assert agent.scale.reward**2 == pytest.approx(np.average(s**2, weights=weights))
-
-
-def test_scale_survives_constant_features_outliers_and_no_reward():
-    scale = Scale(2)
-    for i in range(10):
-        scale.add(np.array([0.1, i]), 0.0)
-    assert scale(np.float32([[7, 0.1], [1e6, -1e6]])).tolist() == [[0, 0], [10, -10]]
-    assert scale.reward == 1
+# Normalisation. test_scale.py has the statistics themselves.
 
 
 def test_a_batch_is_scaled_as_the_policy_scales_what_it_sees():
@@ -263,9 +299,9 @@ def test_a_batch_is_scaled_as_the_policy_scales_what_it_sees():
     batch = agent.scale.batch(raw)
     assert_array_equal(batch.s, agent.features(raw.s))
     assert_array_equal(batch.s2, agent.features(raw.s2))
-    assert_allclose(batch.r, raw.r / np.sqrt(np.mean(stored(agent).r ** 2)), rtol=1e-5)
+    assert_allclose(batch.r * agent.scale.reward, raw.r, rtol=1e-5)
     q = agent.critic(join(batch.s, batch.a)).item() * agent.scale.reward
-    assert agent.q(raw.s, agent.box.to_env(raw.a[:, 0])) == pytest.approx(q, rel=1e-5)
+    assert agent.q(raw.s, agent.spaces.to_env(raw.a[:, 0])) == pytest.approx(q, rel=1e-5)
 
 
 def test_normalisation_can_be_switched_off():

@@ -5,23 +5,24 @@ import sys
 from dataclasses import fields
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import ddpg_tools
-from ddpg_np import Settings, load
-from ddpg_tools import cli
+from ddpg_np import Settings
+from ddpg_tools import cli, evaluate
 from ddpg_tools.config import PRESETS, Config, new_config
-from ddpg_tools.environment import Environment, evaluate
 from ddpg_tools.errors import DDPGError
-from tests.envs import ROOT, output_of, train
+from ddpg_tools.folder import read_config
+from tests.envs import ROOT, Toy, output_of, train
 
 
 def test_the_command_learns_pendulum():
     out = output_of(ROOT / "train.py", "--steps", 6000)
     assert "\r" not in out  # a pipe gets plain lines
     score, run = re.search(r"Final noise-free score: (\S+).*\nThe run is in (.*)", out).groups()
-    returns = evaluate(load(Path(run, "policy.npz")).act, Environment("Pendulum-v1", {}, 0), 10)
-    assert sum(returns) / 10 == pytest.approx(float(score), rel=1e-4)
+    returns = evaluate(run, "Pendulum-v1", 100)
+    assert sum(returns) / 100 == pytest.approx(float(score), rel=1e-4)
     assert float(score) > -200  # random actions score about −1200
 
 
@@ -55,7 +56,7 @@ def test_help_gives_every_settings_meaning_and_default(call):
         ("--steps 100 --warmup 100", "warmup"),
         ("--hidden 64 0", "hidden"),
         ("--seed -1", "seed"),
-        ("--noise pink", "gaussian or ou"),
+        ("--noise white", "pink or gaussian or ou"),
         ("--preset nope", "preset"),
         ("--env Nope-v0", "Nope"),
         ("--env-kwargs {g:1}", "JSON"),
@@ -87,29 +88,63 @@ def test_settings_from_python_are_checked_too():
 
 
 @pytest.mark.parametrize("name", [name for name in PRESETS if "-v" in name])
-def test_a_known_task_gets_its_preset_and_flags_override_it(name):
-    config = new_config({"env": name, "gamma": 0.5})
-    assert config == Config(**PRESETS[name] | {"env": name, "gamma": 0.5})
-    assert new_config({"env": name, "preset": "general"}).agent == Settings()
+def test_a_known_task_changes_only_the_length_and_flags_override_it(name):
+    assert new_config({}, name, 1000, None).agent == Settings(steps=PRESETS[name]["steps"])
+    assert new_config({"steps": 77}, name, 1000, None).steps == 77
 
 
 def test_any_other_task_gets_the_general_defaults():
-    assert new_config({"env": "Other-v0"}).agent == Settings()
+    assert new_config({}, "Other-v0", 0, None).agent == Settings()
 
 
-def test_the_run_says_where_its_settings_came_from(capsys):
-    train("MountainCarContinuous-v0", eval_every=0)
-    assert "measured settings for MountainCarContinuous-v0" in capsys.readouterr().out
+@pytest.mark.parametrize(("limit", "gamma"), [(5, 0.95), (200, 0.975), (5000, 0.99)])
+def test_gamma_follows_the_time_limit(limit, gamma):
+    assert train(max_episode_steps=limit, eval_every=0).policy.settings.gamma == gamma
+
+
+@pytest.mark.filterwarnings("ignore:.*latest versioned")
+def test_any_spelling_of_an_id_gives_the_same_run():
+    runs = [train(name) for name in ("Pendulum-v1", "Pendulum", " Pendulum-v1 ")]
+    assert len({read_config(run.folder) for run in runs}) == 1
+    assert train("Pendulum", resume=runs[0].folder, steps=70).policy.steps == 70
+
+
+def test_the_script_and_the_function_give_the_same_bits():
+    output_of(ROOT / "train.py", "--steps", 300, "--eval-episodes", 1, "--out", "script")
+    ddpg_tools.train(steps=300, eval_episodes=1, out="function")
+    with np.load("script/checkpoint.npz") as ours, np.load("function/checkpoint.npz") as theirs:
+        assert all(np.array_equal(ours[name], theirs[name]) for name in ours if name != "meta")
+
+
+def test_progress_rows_fit_a_narrow_terminal(capsys):
+    train(Toy(reward=lambda env: -1.234567e-10))
+    rows = [line for line in capsys.readouterr().out.splitlines() if line.startswith("step")]
+    assert 0 < max(map(len, rows)) < 80
+
+
+@pytest.mark.parametrize("rising", [True, False])
+def test_a_score_that_is_still_rising_ends_with_the_command_to_go_on(capsys, rising):
+    train(
+        Toy(reward=lambda env: min(len(env.received), 9999 if rising else 20)),
+        out="run",
+        steps=3000,
+        warmup=2999,
+        eval_every=0,
+    )
+    last = capsys.readouterr().out.splitlines()[-1]
+    assert last.endswith("run', steps=6000)") == rising
 
 
 @pytest.mark.parametrize("preset", ["plain", "paper"])
 def test_plain_and_paper_have_no_additions(preset):
-    c = new_config({"preset": preset})
+    c = new_config({"preset": preset}, "", 50, None)
     assert (c.normalize, c.lr_decay, c.n_step, c.layer_norm, c.tanh_penalty) == (0, 0, 1, 0, 0)
+    assert (c.noise_decay, c.gamma) == (0, 0.99)
+    assert c.noise != "pink"
 
 
 def test_the_paper_preset_is_the_papers():
-    c = new_config({"preset": "paper"})
+    c = new_config({"preset": "paper"}, "", 50, None)
     assert (c.hidden, c.batch_size, c.buffer_size) == ((400, 300), 64, 10**6)
     assert (c.actor_lr, c.critic_lr, c.critic_l2, c.gamma, c.tau) == (1e-4, 1e-3, 1e-2, 0.99, 1e-3)
     assert (c.noise, c.noise_theta, c.noise_sigma) == ("ou", 0.15, 0.2)

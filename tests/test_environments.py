@@ -12,9 +12,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from bench.units import Rescaled
+from ddpg_io import Spaces
 from ddpg_np import load
-from ddpg_tools.actions import ActionBox
-from ddpg_tools.environment import Environment
 from ddpg_tools.errors import DDPGError
 from tests.envs import Toy, stored, train
 
@@ -48,7 +47,7 @@ def test_actions_fit_the_box_and_the_executed_one_is_stored(space):
 def test_saturated_actions_are_the_ends_of_any_box(data, width):
     low, high = sorted(data.draw(st.floats(-1e4, 1e4, width=width)) for _ in range(2))
     assume(high - low > 1e-30)
-    box = ActionBox(*np.array([[low], [high]], f"float{width}"))
+    box = Spaces(1, *np.array([[low], [high]], f"float{width}"))
     for a, end in (-1, low), (1, high):
         action = box.to_env(np.float32([a])).item()
         assert low <= action <= high
@@ -109,9 +108,7 @@ def test_only_termination_stops_the_bootstrap(ends, reward, q):
 
 @pytest.mark.parametrize("unit", [1000, 0.001])
 def test_units_do_not_change_what_is_learned(unit):
-    plain, other = (
-        train(env, steps=200, preset="general") for env in ("Pendulum-v1", Rescaled(unit))
-    )
+    plain, other = (train(env, steps=200) for env in ("Pendulum-v1", Rescaled(unit)))
     assert_allclose(other.policy.actor.params, plain.policy.actor.params, atol=1e-3)
     assert other.score / unit == pytest.approx(plain.score, rel=1e-3)
 
@@ -131,7 +128,7 @@ def test_one_shared_instance_is_evaluated_without_changing_the_training():
     results = [
         train(env, eval_every=10),
         train(lambda: env, eval_every=10),
-        train("Pendulum-v1", max_episode_steps=25, eval_every=0, preset="general"),
+        train("Pendulum-v1", max_episode_steps=25, eval_every=0),
     ]
     assert len({result.policy.actor.params.tobytes() for result in results}) == 1
 
@@ -141,12 +138,40 @@ def test_a_time_limit_can_be_added_and_arguments_passed():
     assert train(Toy, env_kwargs={"length": 0}, max_episode_steps=3).score == 3
 
 
+def test_arguments_arrive_in_the_order_given():
+    seen = []
+    train(lambda gains: seen.append(list(gains)) or Toy(), env_kwargs={"gains": {"p": 1, "i": 2}})
+    assert seen == [["p", "i"]] * 2
+
+
+def test_a_limit_that_an_inner_one_would_undercut_is_refused():
+    gym.register("Inner-v0", lambda: gym.wrappers.TimeLimit(Toy(length=0), 4))
+    for env in "Inner-v0", gym.wrappers.TimeLimit(gym.wrappers.TimeLimit(Toy(), 4), 99):
+        with pytest.raises(DDPGError, match="own TimeLimit, 4"):
+            train(env, max_episode_steps=9)
+
+
+def test_an_environment_that_is_callable_is_not_a_factory():
+    class Callable(Toy):
+        def __call__(self):
+            raise AssertionError
+
+    assert train(Callable()).score == 5
+
+
+def test_a_task_that_never_ends_trains_and_its_evaluation_stops(monkeypatch, capsys):
+    monkeypatch.setattr("ddpg_tools.scoring.LONGEST_EPISODE", 7)
+    result = train(Toy, env_kwargs={"length": 0})
+    assert (result.score, stored(result.policy).s.max()) == (7, 59)
+    assert "evaluation stops an episode" in capsys.readouterr().out
+
+
 def test_the_end_of_the_run_is_not_terminal():
     assert not stored(train(Toy(length=50)).policy).terminated.any()
 
 
 def test_a_long_episode_is_fine_under_a_time_limit(monkeypatch):
-    monkeypatch.setattr("ddpg_tools.environment.LONGEST_EPISODE", 5)
+    monkeypatch.setattr("ddpg_tools.scoring.LONGEST_EPISODE", 5)
     assert train(gym.wrappers.TimeLimit(Toy(length=0), 9)).score == 9
 
 
@@ -161,6 +186,16 @@ class OldStep(Toy):
 class OldReset(Toy):
     def reset(self):
         return np.zeros(1)
+
+
+class NoOptions(Toy):
+    def reset(self, seed=None):
+        return super().reset(seed=seed)
+
+
+class Undecided(Toy):
+    def step(self, action):
+        return np.zeros(1), 0.0, None, False, {}
 
 
 def late(bad, good):
@@ -191,14 +226,32 @@ REFUSED = [
     (Toy(observe=late([1e39], [1])), "step 33: the observation is not finite"),
     (Toy(reward=late(-np.inf, 1)), "step 33: the reward is not finite"),
     (Toy(reward=late([1, 2], 1)), "step 33: the reward has size 2"),
-    (Toy(length=0), "10,000 steps.*--max-episode-steps"),
+    (Toy(space=MultiDiscrete([3, 3]), observe=late([4, 0], [1, 1])), "step 33.*does not fit"),
+    (Toy(space=Discrete(3, start=1), observe=late(0, 1)), "step 33.*0 is not in"),
+    (Toy(space=Discrete(3), observe=late(1.5, 1)), "step 33.*1.5 is not in"),
+    (
+        Toy(
+            space=Dict(x=Box(0, 1, (2,)), y=Box(0, 1)),
+            observe=late({"x": [1], "y": [1, 2]}, {"x": [1, 2], "y": [9]}),
+        ),
+        "step 33.*cannot reshape",
+    ),
+    (Undecided(), "terminated must be True or False, not None"),
+    (gym.wrappers.TimeLimit(NoOptions(), 5), "options=None argument"),
+    (lambda: gym.wrappers.NormalizeObservation(Toy()), "remove the NormalizeObservation"),
+    (lambda: gym.wrappers.NormalizeReward(Toy()), "remove the NormalizeReward"),
+    (gym.wrappers.ClipAction(Toy()), "remove the ClipAction"),
+    ("toys.py", "module:Class or module:Id"),
+    ("nowhere/Toy-v0", r"environment nowhere/Toy-v0: Namespace"),
+    ("tests.envs:Tyo", "cannot make the environment tests.envs:Tyo"),
+    (42, "env must be"),
 ]
 
 
 @pytest.mark.parametrize(("env", "message"), REFUSED, ids=[message for _, message in REFUSED])
 def test_refusal(env, message):
     with pytest.raises(DDPGError, match=message):
-        train(env)
+        train(env, eval_every=0)
 
 
 def test_a_missing_extra_says_what_to_install(monkeypatch):
@@ -208,16 +261,16 @@ def test_a_missing_extra_says_what_to_install(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("env", "settings", "message"),
+    ("env", "settings", "message", "step"),
     [
-        (Toy(reward=late(np.nan, 1)), {}, "step 33: the reward"),
-        (Toy(), {"critic_lr": 1e30, "warmup": 31}, "step 32: the actor's loss is no longer finite"),
+        (Toy(reward=late(np.nan, 1)), {}, "step 33: the reward", 32),
+        (Toy(), {"critic_lr": 1e30, "warmup": 31}, "step 3.: .* no longer finite", 30),
     ],
 )
-def test_a_nan_keeps_the_last_good_checkpoint(env, settings, message):
+def test_a_nan_keeps_the_last_sound_policy(env, settings, message, step):
     with pytest.raises(DDPGError, match=message):
-        train(env, out="run", checkpoint_every=10, **settings)
-    assert load("run/checkpoint.npz").scale.count == 30
+        train(env, out="run", checkpoint_every=10, eval_every=0, **settings)
+    assert load("run/checkpoint.npz").steps == load("run/policy.npz").steps == step
 
 
 @pytest.mark.parametrize(
@@ -226,16 +279,16 @@ def test_a_nan_keeps_the_last_good_checkpoint(env, settings, message):
 )
 def test_a_run_too_large_for_memory_is_refused_at_the_start(settings):
     flag = "--" + list(settings)[-1].replace("_", "-")
-    with pytest.raises(DDPGError, match=rf"needs [\d,]+ GB.*{flag}"):
+    with pytest.raises(DDPGError, match=rf"needs [\d,.]+ GB.*{flag}"):
         train(**settings)
     assert not Path("runs").exists()
 
 
 def test_a_nan_action_never_reaches_the_environment():
-    env = Environment(Toy(), {}, 0)
-    env.reset()
-    with pytest.raises(DDPGError, match="step 1: the policy's action is not finite"):
-        env.step(np.float32([np.nan]))
+    policy = train(Toy).policy
+    policy.actor.params[:] = np.nan
+    with pytest.raises(DDPGError, match="the policy's action is not finite"):
+        policy.act([0])
 
 
 def unpack_badly(*_):

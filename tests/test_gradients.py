@@ -13,9 +13,10 @@ from hypothesis import given, reject
 from hypothesis import strategies as st
 
 import dpg
-from ddpg_np import Scale, action_gradient, actor_gradient, critic_gradient, join
+from ddpg_np import Agent, Settings
 from experiments.bandit import gaussian_score
-from nn import Dense, LayerNorm, Network, Penalty, ReLU, Tanh, mlp
+from nn import Dense, LayerNorm, Network, ReLU, Tanh
+from tests import gradcheck
 from tests.gradcheck import Unmeasurable, check_gradient, check_layer
 
 
@@ -41,12 +42,15 @@ class Case:
         network.params[:] = self.rng.uniform(0.3, 1.5) * self.normal(network.params.size)
         return network
 
-    def actor(self):
-        return self.network([*mlp([self.obs_dim, *self.hidden, self.act_dim], self.rng), Tanh()])
+    def agent(self, **more):
+        settings = Settings(hidden=self.hidden, layer_norm=self.layer_norm, steps=10, **more)
+        return Agent(self.obs_dim, [-1] * self.act_dim, [1] * self.act_dim, settings)
+
+    def actor(self, tanh_penalty=0):
+        return self.network(self.agent(tanh_penalty=tanh_penalty).actor.layers)
 
     def critic(self):
-        sizes = [self.obs_dim + self.act_dim, *self.hidden, 1]
-        return self.network(mlp(sizes, self.rng, norm=self.layer_norm))
+        return self.network(self.agent().critic.layers)
 
     def state(self):
         return dpg.State(self.normal(self.obs_dim), self.normal(3))
@@ -91,77 +95,38 @@ def test_layer_without_parameters(case, kind):
 
 @for_any_case
 def test_whole_network(case):
-    network, x, dy = case.actor(), case.s, case.normal(*case.a.shape)
-    _, tape = network.forward(x)
-
-    def loss():
-        return np.sum(network(x) * dy)
-
-    check_gradient("Network: parameters", network.param_gradient(tape, dy), loss, network.params)
-    check_gradient("Network: input", network.input_gradient(tape, dy), loss, x)
+    gradcheck.check_network(case.actor(), case.s, case.rng)
 
 
-# DDPG
+@for_any_case
+def test_a_layer_that_is_used_twice(case):
+    t, n = Tanh(), case.obs_dim
+    network = case.network([t, Dense(n, n, case.rng), t, Dense(n, 2, case.rng)])
+    gradcheck.check_network(network, case.s, case.rng)
+
+
+# DDPG, on the networks that the agent builds. The losses are at the end of gradcheck.py.
 
 
 @pytest.mark.parametrize("l2", [0, 0.3])
 @for_any_case
 def test_critic_gradient(case, l2):
-    critic, s, a, y = case.critic(), case.s, case.a, case.normal(1, case.m)
-
-    def loss():
-        return np.mean((y - critic(join(s, a))) ** 2) + l2 / 2 * np.sum(critic.params**2)
-
-    check_gradient("DDPG: critic loss", critic_gradient(critic, s, a, y, l2), loss, critic.params)
+    gradcheck.check_critic_gradient(case.critic(), case.s, case.a, case.normal(1, case.m), l2)
 
 
 @for_any_case
 def test_action_gradient(case):
-    critic, s, a = case.critic(), case.s, case.a
-    check_gradient("DDPG: ∇aQ", action_gradient(critic, s, a), lambda: critic(join(s, a)).sum(), a)
+    gradcheck.check_action_gradient(case.critic(), case.s, case.a)
 
 
+@pytest.mark.parametrize("tanh_penalty", [0, 0.3])
 @for_any_case
-def test_actor_gradient(case):
-    actor, critic, s = case.actor(), case.critic(), case.s
-
-    def loss():
-        return -np.mean(critic(join(s, actor(s))))
-
-    check_gradient("DDPG: actor, ∇θμ·∇aQ", actor_gradient(actor, critic, s), loss, actor.params)
+def test_actor_gradient(case, tanh_penalty):
+    gradcheck.check_actor_gradient(case.actor(tanh_penalty), case.critic(), case.s)
 
 
-@for_any_case
-def test_actor_gradient_with_the_tanh_penalty(case):
-    body, critic, s = (
-        mlp([case.obs_dim, *case.hidden, case.act_dim], case.rng),
-        case.critic(),
-        case.s,
-    )
-    actor = case.network([*body, Penalty(0.3), Tanh()])
-
-    def loss():
-        u = s
-        for layer in body:
-            u, _ = layer.forward(u)
-        return -np.mean(critic(join(s, np.tanh(u)))) + 0.3 * np.sum(u**2) / case.m
-
-    claimed = actor_gradient(actor, critic, s)
-    check_gradient("DDPG: actor, with the tanh penalty", claimed, loss, actor.params)
-
-
-@for_any_case
-def test_actor_gradient_with_normalisation(case):
-    actor, critic, scale = case.actor(), case.critic(), Scale(case.obs_dim)
-    for observation in 1000 * case.normal(20, case.obs_dim) + 5000:
-        scale.add(observation, -300.0)
-    raw = 1000 * case.s + 5000
-
-    def loss():  # Q in the environment's units, from raw observations
-        return -np.mean(scale.reward * critic(join(scale(raw), actor(scale(raw)))))
-
-    claimed = scale.reward * actor_gradient(actor, critic, scale(raw))
-    check_gradient("DDPG: actor, in the environment's units", claimed, loss, actor.params)
+def test_the_default_agent():
+    gradcheck.check_agent(Agent(3, [-2], [2]))
 
 
 # The linear family

@@ -1,9 +1,8 @@
-"""Runs survive: resuming, signals, failed writes, and the saved files."""
+"""Runs survive: resuming, signals, failed writes and exceptions."""
 
 import errno
-import json
+import os
 import shlex
-import shutil
 import signal
 import sys
 import time
@@ -17,17 +16,17 @@ import ddpg_tools
 from ddpg_np import load
 from ddpg_tools import folder
 from ddpg_tools.errors import DDPGError
+from ddpg_tools.process import locked
 from tests.envs import ROOT, Toy, output_of, python, train
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-SAVED = ROOT / "tests" / "format-1"
 
 
 def contents(run):
     """Everything in a run that should not depend on the clock."""
     with np.load(Path(run, "checkpoint.npz")) as saved, np.load(Path(run, "best.npz")) as best:
         arrays = {name: saved[name].tobytes() for name in saved if name != "meta"}
-        arrays["best"] = best["actor"].tobytes()
+        arrays["best"] = best["actor.0"].tobytes()
     return arrays, [row | {"seconds": 0} for row in folder.read_progress(Path(run))]
 
 
@@ -49,7 +48,7 @@ def test_best_is_the_policy_with_the_highest_evaluation():
         return 2.0 if 10 < len(env.received) <= 20 else 1.0
 
     result = train(lambda: Toy(reward=reward), eval_every=20)
-    assert load(result.folder / "best.npz").scale.count == 40
+    assert load(result.folder / "best.npz").steps == 40
 
 
 def test_the_seed_decides_the_weights_and_evaluation_does_not():
@@ -76,14 +75,14 @@ def test_a_run_that_fails_before_it_learns_anything_frees_its_folder():
 def test_two_processes_never_share_a_folder():
     train(out="run")
     Path("claimed").mkdir()
-    with folder.locked(Path("run")), folder.locked(Path("claimed")):
+    with locked(Path("run")), locked(Path("claimed")):
         for where in {"resume": "run"}, {"out": "claimed"}:
             with pytest.raises(DDPGError, match="another process"):
                 train(**where)
 
 
 def test_a_hostile_environment_name_stays_one_folder_name():
-    path = folder.create(None, folder.Config(env="../../a b:$(c)/D-v0"))
+    path = folder.create(None, Path("runs"), folder.Config(env="../../a b:$(c)/D-v0"))
     assert path == Path("runs/a-b-c-D-v0-seed0-1")
 
 
@@ -110,30 +109,32 @@ def test_a_stopped_run_resumes_to_identical_bits(uninterrupted, name):
     process.send_signal(number := getattr(signal, name))
     out, err = process.communicate()
     assert not err
-    assert 0 < load("my run/policy.npz").scale.count < 2400
+    assert 0 < load("my run/policy.npz").steps < 2400
     if name != "SIGKILL":
-        assert process.returncode == 128 + number
+        assert process.returncode == (-number if name == "SIGINT" else 128 + number)
         assert f"train.py --resume '{Path('my run').absolute()}'" in out
     ddpg_tools.train(resume="my run")
     assert contents("my run") == uninterrupted
 
 
 @posix
-@pytest.mark.parametrize(("signals", "grace"), [(2, 5), (1, 0)], ids=["asked twice", "out of time"])
-def test_a_long_episode_does_not_hold_up_a_stop(monkeypatch, signals, grace):
-    monkeypatch.setattr("ddpg_tools.stopping.GRACE_SECONDS", grace - 1e-9)
+@pytest.mark.parametrize(("signals", "grace"), [(2, 99), (1, 0.01)], ids=["asked twice", "blocked"])
+def test_a_long_episode_neither_holds_up_a_stop_nor_loses_work(monkeypatch, capsys, signals, grace):
+    monkeypatch.setattr("ddpg_tools.process.GRACE_SECONDS", grace)
 
     def reward(env):
-        for _ in range(signals if len(env.received) == 45 else 0):
-            signal.raise_signal(signal.SIGINT)
+        if len(env.received) == 45:
+            for _ in range(signals):
+                signal.raise_signal(signal.SIGINT)
+            time.sleep(30)
         return 1.0
 
     with pytest.raises(KeyboardInterrupt):
-        train(Toy(reward=reward, length=30), out="run", checkpoint_every=1)
-    assert load("run/checkpoint.npz").scale.count == 30
-    assert load("run/policy.npz").scale.count in (44, 45)
+        train(Toy(reward=reward, length=50), out="run", eval_every=0)
+    assert load("run/checkpoint.npz").steps == load("run/policy.npz").steps == 44
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    assert train(Toy(length=30), resume="run").policy.steps == 60
+    assert train(Toy(length=50), resume="run").policy.steps == 60
+    assert "not bit-exact" in capsys.readouterr().out
 
 
 @posix
@@ -142,23 +143,26 @@ def test_a_signal_in_the_last_episode_still_stops_the_caller():
         reward=lambda env: (len(env.received) == 58 and signal.raise_signal(signal.SIGINT)) or 1
     )
     with pytest.raises(KeyboardInterrupt):
-        train(env, out="run")
-    assert load("run/checkpoint.npz").scale.count == 60
+        train(env, out="run", eval_every=0)
+    assert load("run/checkpoint.npz").steps == 60
 
 
-def test_checkpoints_follow_the_clock_by_default(monkeypatch):
-    env, saved = (
-        Toy(reward=lambda env: saved.append(load("run/checkpoint.npz").scale.count) or 1),
-        [],
-    )
-    monkeypatch.setattr(time, "monotonic", lambda: 0.4 * len(saved))  # 0.4 s a step
+@pytest.mark.parametrize(
+    ("length", "seconds", "steps"), [(5, 0.4, [0, 15, 30, 45]), (0, 2, [0, 26, 52])]
+)
+def test_checkpoints_follow_the_clock_even_in_an_endless_episode(
+    monkeypatch, length, seconds, steps
+):
+    saved = []
+    env = Toy(reward=lambda env: saved.append(load("run/checkpoint.npz").steps) or 1, length=length)
+    monkeypatch.setattr(time, "monotonic", lambda: seconds * len(saved))
     train(env, out="run", eval_every=0)
-    assert sorted(set(saved)) == [0, 15, 30, 45]
+    assert sorted(set(saved)) == steps
 
 
-def test_extending_a_run_equals_a_longer_one_when_the_rates_are_constant(monkeypatch):
-    monkeypatch.setattr("ddpg_tools.archive.BLOCK_BYTES", 1000)  # several blocks of replay
-    settings = {"lr_decay": 0, "eval_every": 200}
+def test_extending_a_run_equals_a_longer_one_when_nothing_follows_a_schedule(monkeypatch):
+    monkeypatch.setattr("ddpg_io.BLOCK_BYTES", 1000)  # several blocks of replay
+    settings = {"lr_decay": 0, "noise_decay": 0, "normalize": False, "eval_every": 200}
     train(out="long", steps=600, **settings)
     train(out="short", steps=200, **settings)
     ddpg_tools.train(resume="short", steps=600)
@@ -177,7 +181,7 @@ def test_resuming_a_finished_run_changes_nothing():
     [
         ({"gamma": 0.5}, "gamma is .* cannot resume with 0.5"),
         ({"env": "MountainCarContinuous-v0"}, "env is Pendulum-v1"),
-        ({"steps": 50}, "at least the saved 60"),
+        ({"steps": 50}, "at least the 60 that are done"),
         ({"out": "elsewhere"}, "its own folder"),
         ({"resume": "nowhere"}, "not a run folder"),
     ],
@@ -191,7 +195,7 @@ def test_a_conflicting_resume_is_refused(change, message):
 
 
 def test_a_run_from_python_resumes_only_with_a_matching_environment():
-    train(Toy, out="run")
+    train(Toy(), out="run")
     with pytest.raises(DDPGError, match="began in Python"):
         train(resume="run")
     with pytest.raises(DDPGError, match="action bounds are"):
@@ -200,85 +204,81 @@ def test_a_run_from_python_resumes_only_with_a_matching_environment():
 
 def test_a_full_disk_leaves_the_previous_files_whole(monkeypatch):
     train(out="run")
-    before = {path: path.read_bytes() for path in Path("run").iterdir()}
+    before = {path: path.read_bytes() for path in Path("run").glob("*.np*")}
 
     def fill_the_disk(file, **arrays):
         file.write(b"half a file")
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(np, "savez", fill_the_disk)
-    with pytest.raises(DDPGError, match=r"checkpoint\.npz: No space left"):
+    with pytest.raises(DDPGError, match=r"\.npz: No space left"):
         ddpg_tools.train(resume="run", steps=100)
-    assert {path: path.read_bytes() for path in Path("run").iterdir()} == before
+    assert {path: path.read_bytes() for path in before} == before
+    assert not list(Path("run").glob("*.partial"))
 
 
-# Saved files
+@pytest.mark.parametrize("failing", ["policy.npz", "checkpoint.npz"])
+def test_a_file_that_cannot_be_replaced_for_a_while_does_not_end_the_run(monkeypatch, failing):
+    env, replace = Toy(), Path.replace
+
+    def held_open(self, target):  # as on Windows, while ddpg-show reads it
+        if target.name == failing and 10 < len(env.received) < 50:
+            raise PermissionError(errno.EACCES, "in use")
+        return replace(self, target)
+
+    monkeypatch.setattr(Path, "replace", held_open)
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+    train(env, out="run", eval_every=0, checkpoint_every=10)
+    assert load(f"run/{failing}").steps == 60
 
 
-def test_files_of_format_1_still_open_whole():
-    """Never regenerate tests/format-1: it stands for the files that users already have."""
-    expected = json.loads((SAVED / "expected.json").read_text())
-    for name in "policy.npz", "checkpoint.npz":
-        policy = load(SAVED / name)
-        assert policy.act(expected["s"])[0] == pytest.approx(expected["act"], rel=1e-4)
-        assert policy.q(expected["s"], [0.5]) == pytest.approx(expected["q"], rel=1e-4)
-    shutil.copytree(SAVED, "run")
-    policy = ddpg_tools.train(resume="run", steps=70).policy
-    assert policy.q(expected["s"], [0.5]) == pytest.approx(expected["q_at_70"], rel=1e-4)
+@posix
+def test_with_room_for_the_policy_alone_it_is_written_and_no_older_one_replaces_it():
+    import resource
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+
+    process = python(ROOT / "train.py", *FLAGS, "--out", "run", preexec_fn=limit)
+    assert "checkpoint.npz: File too large" in process.communicate()[1]
+    assert load("run/checkpoint.npz").steps < load("run/policy.npz").steps == 2400
+    with pytest.raises(ZeroDivisionError):
+        ddpg_tools.train(resume="run", callback=lambda agent, step: agent.updates and 1 / 0)
+    assert load("run/policy.npz").steps == 2400
 
 
-def rewrite(meta_changes=None, **array_changes):
-    with np.load(SAVED / "policy.npz") as saved:
-        meta = json.loads(saved["meta"].item()) | (meta_changes or {})
-        np.savez("file.npz", **dict(saved) | {"meta": json.dumps(meta)} | array_changes)
+@pytest.mark.parametrize("during", ["training", "the last evaluation"])
+def test_an_exception_loses_nothing(capsys, during):
+    at, step = (48, 47) if during == "training" else (62, 60)
+    with pytest.raises(ZeroDivisionError) as caught:
+        train(Toy(reward=lambda env: 1 / (len(env.received) - at)), out="run", eval_every=999)
+    assert load("run/policy.npz").steps == load("run/checkpoint.npz").steps == step
+    assert "resume=" in "".join(getattr(caught.value, "__notes__", capsys.readouterr().out))
+    assert train(Toy, resume="run").score == 5
 
 
-class Trap:
-    def __reduce__(self):
-        return Path.touch, (Path("sprung"),)
+def test_extending_by_mistake_keeps_the_finished_policy_and_can_be_undone():
+    finished = train(out="run").policy
+    with pytest.raises(ZeroDivisionError):
+        train(resume="run", steps=10**6, callback=lambda agent, step: 1 / (agent.steps < 70) < 0)
+    assert load("run/policy-60.npz").act([1, 0, 0]) == finished.act([1, 0, 0])
+    assert train(resume="run", steps=71).policy.steps == 71
 
 
-@pytest.mark.parametrize(
-    ("spoil", "message"),
-    [
-        (lambda: None, "cannot read"),
-        (lambda: Path("file.npz").touch(), "damaged"),
-        (
-            lambda: Path("file.npz").write_bytes((SAVED / "policy.npz").read_bytes()[:-99]),
-            "damaged",
-        ),
-        (lambda: np.savez("file.npz", weights=[1, 2]), "not a ddpg-np file"),
-        (lambda: rewrite({"format": "other"}), "not a ddpg-np file"),
-        (lambda: rewrite({"version": 2}), "version 2.*upgrade"),
-        (lambda: rewrite({"obs_dim": 4}), "wrong shape"),
-        (lambda: rewrite(obs_mean=np.full(3, np.nan)), "not finite"),
-        (lambda: rewrite(actor=np.array([Trap()])), "damaged"),
-    ],
-)
-def test_a_bad_file_is_refused_and_nothing_in_it_runs(spoil, message):
-    spoil()
-    with pytest.raises(DDPGError, match=message):
-        load("file.npz")
-    assert not Path("sprung").exists()
+def test_a_kill_before_the_first_checkpoint_leaves_the_folder_free(monkeypatch):
+    written, replace = [], Path.replace
+    monkeypatch.setattr(Path, "replace", lambda a, b: written.append(a.name) or replace(a, b))
+    train(out="first")
+    Path("run").mkdir()
+    for name in ".lock", written[0]:
+        Path("run", name).touch()
+    assert written[0].startswith("checkpoint")
+    assert train(out="run").policy.steps == 60
 
 
-def test_a_flipped_bit_is_noticed():
-    data = bytearray((SAVED / "policy.npz").read_bytes())
-    data[data.index(load(SAVED / "policy.npz").actor.params.tobytes())] ^= 1
-    Path("file.npz").write_bytes(data)
-    with pytest.raises(DDPGError, match="damaged"):
-        load("file.npz")
-
-
-def test_loading_needs_only_numpy_and_imports_nothing_that_the_file_names():
-    Path("named.py").write_text(
-        "import gymnasium, tests.envs\ngymnasium.register('N-v0', tests.envs.Toy)"
-    )
-    train("named:N-v0", out="run")
-    script = "import sys, ddpg_np; ddpg_np.load('run/checkpoint.npz'); print(*sys.modules)"
-    assert not {"named", "gymnasium", "train", "dpg"} & set(output_of("-c", script).split())
-
-
-def test_a_saved_policy_refuses_a_wrong_observation():
-    with pytest.raises(DDPGError, match="size 2, but size 3"):
-        load(SAVED / "policy.npz").act([1, 2])
+@pytest.mark.parametrize("out", ["run", None])
+def test_an_environment_that_changes_the_directory_does_not_move_the_run(tmp_path, out):
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    result = train(lambda: os.chdir(elsewhere) or Toy(), out=out)
+    assert load(result.folder / "policy.npz").steps == 60
+    assert not list(elsewhere.iterdir())

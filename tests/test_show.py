@@ -4,12 +4,15 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import ddpg_tools
+from ddpg_np import Step
 from ddpg_tools import plots
-from ddpg_tools.environment import Step
+from ddpg_tools.saved import SavedRun, groups
 from ddpg_tools.show import main
 from tests.envs import Toy, train
 
@@ -42,6 +45,70 @@ def test_a_gif_needs_no_display(call, monkeypatch):
     assert call(main, "run", "--gif", "swing.gif")[0] == 0
     with image.open("swing.gif") as gif:
         assert gif.n_frames > 6
+        milliseconds = sum(gif.seek(i) or gif.info["duration"] for i in range(gif.n_frames))
+    assert milliseconds == 12 / 30 * 1000
+
+
+class Drawn(Toy):
+    metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
+
+    def __init__(self, render_mode=None, shade=0.5):
+        super().__init__()
+        self.render_mode, self.shade = render_mode, shade
+
+    def render(self):
+        return self.shade and np.full((8, 8, 3), self.shade)
+
+
+def test_frames_of_floats_of_nothing_and_in_a_window(call, monkeypatch):
+    pytest.importorskip("pygame")
+    image = pytest.importorskip("PIL.Image")
+    train(Drawn, out="run")
+    assert call(main, "run", "--gif", "a.gif")[0] == 0
+    with image.open("a.gif") as gif:
+        assert gif.convert("RGB").getpixel((0, 0)) == (127,) * 3
+    assert "render()" in call(main, "run", "--gif", "a.gif", "--env-kwargs", '{"shade": null}')[2]
+    monkeypatch.setenv("DISPLAY", "none")
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    assert "Episode 0 returned 5" in call(main, "run", "--watch", "--episodes", 1)[1]
+
+
+@pytest.mark.parametrize(
+    ("flags", "shown", "score"),
+    [
+        ([], 'tests.envs:Toy {"length": 7} (limit 6)', "6"),
+        (["--env", "Longer-v0"], "Longer-v0 (limit 8)", "8"),
+        (["--env-kwargs", '{"length": 2}'], 'tests.envs:Toy {"length": 2} (limit 6)', "2"),
+        (["--max-episode-steps", 3], 'tests.envs:Toy {"length": 7} (limit 3)', "3"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*Overriding")
+def test_a_score_belongs_to_the_environment_named_beside_it(call, flags, shown, score):
+    gym.register("Longer-v0", Toy, kwargs={"length": 9}, max_episode_steps=8)
+    train(Toy, out="run", env_kwargs={"length": 7}, max_episode_steps=6)
+    row = call(main, "run", *flags)[1].splitlines()[2]
+    assert [cell.strip() for cell in row.split("|")[2:4]] == [shown, score]
+
+
+def test_runs_are_grouped_by_what_differs_besides_the_seed(call):
+    cases = [{"gamma": 0.9}, {"gamma": 0.9, "seed": 1}, {"gamma": 0.99}]
+    runs = [SavedRun(train(Toy, **case).folder, None) for case in cases]
+    assert groups(runs) == {"gamma=0.9": runs[:2], "gamma=0.99": runs[2:]}
+    plain = SavedRun(train(Toy, preset="plain").folder, None)
+    assert list(groups([runs[2], plain])) == ["preset=auto", "preset=plain"]
+    assert "Over the 2 runs with gamma=0.9:" in call(main, *(run.folder for run in runs))[1]
+
+
+def test_the_figure_of_a_run_from_python():
+    pytest.importorskip("matplotlib")
+    env = Toy(reward=lambda env: 1 - 1e4 * (len(env.received) < 9) + len(env.received) / 100)
+    folder = train(env, warmup=5).folder
+    ddpg_tools.plot(folder, "run.png", env)
+    assert Path("run.png").read_bytes().startswith(b"\x89PNG")
+    (run := SavedRun(folder, env)).play(range(2), keep=2)
+    learning, _, _, *episode = plots.overview([run]).axes
+    assert learning.get_ylim()[0] > 0  # the first, awful returns are off the axis
+    assert episode[0].lines[0].get_ydata().tolist() == [0, 1, 2, 3, 4]
 
 
 def test_the_band_covers_each_run_only_where_it_has_data():
@@ -54,13 +121,13 @@ def test_the_band_covers_each_run_only_where_it_has_data():
 
 
 @pytest.mark.parametrize(
-    ("terminated", "obtained"), [(True, [1.9375, 1.875, 1.75, 1.5, 1]), (False, [2, 2])]
+    ("terminated", "obtained"), [(True, [1.9375, 1.875, 1.75, 1.5, 1]), (False, [2, 2, 2])]
 )
 def test_the_obtained_return_allows_for_the_time_limit(terminated, obtained):
     policy = SimpleNamespace(
-        settings=SimpleNamespace(gamma=0.5), q=lambda s, a: 2
+        settings=SimpleNamespace(gamma=0.5), q=lambda s, a: 2, act=id
     )  # true for r = 1
-    episode = [Step(None, None, 1, terminated and t == 4) for t in range(5)]
+    episode = [Step(None, None, 1, None, terminated and t == 4, False, {}) for t in range(5)]
     assert plots.predicted_and_obtained(policy, episode) == [(2, g) for g in obtained]
 
 
@@ -84,13 +151,14 @@ def test_pendulums_maps_are_in_the_environments_units():
         (None, "run --gif run/policy.npz", "must end in .gif"),
         (None, "run --plot a.png", 'pip install ".[plot]"'),
         (None, "run --env MountainCarContinuous-v0", "action bounds are"),
-        (None, "toy", "pass --env"),
+        (None, "toy", "--env module:Class"),
+        (None, "run --env-kwargs nope", "JSON"),
     ],
 )
 def test_refusal(call, monkeypatch, spoil, arguments, cause):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     train(out="run", eval_every=0)
-    train(Toy, out="toy", eval_every=0)
+    train(Toy(), out="toy", eval_every=0)
     if spoil:
         Path(spoil).write_text("{")
     status, _, err = call(main, *arguments.split())
