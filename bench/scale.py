@@ -10,10 +10,11 @@ from statistics import median
 from bench import ROOT, finish, start
 from bench.speed import rate
 from ddpg_tools.cli import Parser, positive
+from ddpg_tools.config import PRESETS
 from ddpg_tools.display import print_table
 from ddpg_tools.errors import DDPGError, report_errors
 
-MILLION = 1_000_000
+MILLION, STEPS = 1_000_000, PRESETS["Pendulum-v1"]["steps"]
 
 
 def train(*flags: object) -> tuple[float, float]:
@@ -36,7 +37,7 @@ def side_by_side(scratch: Path, rounds: int) -> float:
         for group in [solo], pair:
             for process in [start([ROOT / "train.py", "--out", out]) for out in group]:
                 finish(process)
-        alone, *together = (rate(out, 1000, 15_000) for out in outs)
+        alone, *together = (rate(out, 1000, STEPS) for out in outs)
         shares.append(min(together) / alone)
     return median(shares)
 
@@ -51,8 +52,8 @@ def main() -> None:
         filling = "--warmup", MILLION, "--steps", filled, "--eval-every", 0
         # label, folder, flags, a step at which learning is under way, the last step
         cases: list[tuple[str, Path, list[object], int, int]] = [
-            ("default", default, ["--out"], 1000, 15_000),
-            ("10 times as long", long, ["--steps", 150_000, "--out"], 1000, 150_000),
+            ("default", default, ["--out"], 1000, STEPS),
+            ("150,000 steps", long, ["--steps", 150_000, "--out"], 1000, 150_000),
             ("a million in the buffer", full, [*filling, "--out"], MILLION, filled),
             ("that run, resumed", full, ["--steps", extended, "--resume"], filled, extended),
         ]

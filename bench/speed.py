@@ -1,7 +1,8 @@
 """Environment steps a second on Pendulum-v1, beside whichever peers are installed.
 
 Every timing is its own process, and each round runs them all in turn, on one thread and on all.
-A ratio compares the two sides' better thread settings within one round.
+Ours is plain DDPG, as the peers' is. A ratio compares, within one round, ours on its default of
+one thread, or on all, with the peer's better setting.
 """
 
 import os
@@ -40,8 +41,9 @@ def measure(name: str, width: int, threads: int) -> float:
             finish(start([ROOT / "bench/peers.py", PEERS[name], width, m, steps], threads))
         )
     flags = f"--hidden {width} {width} --batch-size {m} --steps {steps} --warmup {WARMUP}"
+    flags += " --preset plain --eval-every 0"
     with tempfile.TemporaryDirectory() as out:
-        finish(start([ROOT / "train.py", *flags.split(), "--eval-every", 0, "--out", out], threads))
+        finish(start([ROOT / "train.py", *flags.split(), "--out", out], threads))
         return rate(Path(out), UNTIMED, steps)
 
 
@@ -60,12 +62,15 @@ def compare(names: list[str], width: int, rounds: int) -> None:
     rows = []
     for name in names:
         theirs = rates[name][best[name]]
-        ratios = [a / b for a, b in zip(rates[OURS][best[OURS]], theirs, strict=True)]
-        ratio = "" if name == OURS else spread(ratios, ".2f")
-        one = f"{median(rates[name][1]):.0f}"
-        rows.append([name, best[name], spread(theirs, ".0f"), ratio, one])
+        ratios = [
+            spread([a / b for a, b in zip(rates[OURS][t], theirs, strict=True)], ".2f")
+            for t in choices
+        ]
+        speeds = [spread(rates[name][t], ".0f") for t in choices]
+        rows.append([name, *speeds, *([""] * len(choices) if name == OURS else ratios)])
     print(f"\nHidden {width}-{width}, batch {SIZES[width][0]}: median (range) of {rounds} rounds\n")
-    print_table(["", "threads", "steps/s", f"{OURS} is faster by", "steps/s on 1 thread"], rows)
+    header = [f"{what} on {t}" for what in ("steps/s", "our lead") for t in choices]
+    print_table(["threads:", *header], rows)
 
 
 def main() -> None:

@@ -1,7 +1,8 @@
 """The continuous bandit of Silver et al. (2014): stochastic against deterministic gradients.
 
 The cost is (a − a*)ᵀC(a − a*), with a* = (4, …, 4) and C's eigenvalues 0.1 and 1. Each method
-fits a compatible critic to every 2 × dimensions pulls, and then takes one step.
+fits a compatible critic to every 2 × dimensions pulls, and then takes one step. The stochastic
+actor weighs its score by the critic's whole Q, or by Q less the critic's bias, which is a baseline.
 """
 
 from itertools import product
@@ -12,27 +13,38 @@ import numpy as np
 from ddpg_tools.cli import positive
 from ddpg_tools.display import print_table
 from ddpg_tools.errors import DDPGError, report_errors
-from ddpg_tools.figures import BLUE, ORANGE
+from ddpg_tools.figures import BLUE, GREEN, ORANGE
+from ddpg_tools.plots import draw_curve
 from dpg import Array, fit_critic
 from experiments import common
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-METHODS, DIMENSIONS = ["stochastic", "deterministic"], [10, 25, 50]
-RATES, WIDTHS = [1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1], [0.01, 0.1, 0.3, 1, 3]
+METHODS, DIMENSIONS = ["deterministic", "whole Q", "baseline"], [10, 25, 50]
+RATES = [0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.1, 0.2, 0.3, 0.5, 1]
+WIDTHS, NARROWEST = [0.01, 0.1, 0.3, 1, 3], [0.01, 1]  # the grid is used whole, and from 1 up
 TUNING_SEEDS = [100, 101, 102]
-# (learning rate, σ), as chosen by --sweep. The stochastic learner's σ is only where it starts.
-SWEPT = {(m, dim): (0.1 if dim == 10 else 0.3, 0.01) for m in METHODS for dim in DIMENSIONS}
+# (learning rate, σ) for each method, as chosen by --sweep. A stochastic σ is only where it starts.
+SWEPT: dict[tuple[float, int], list[tuple[float, float]]] = {
+    (0.01, 10): [(0.1, 0.01), (0.05, 3), (0.1, 0.01)],
+    (0.01, 25): [(0.2, 0.01), (0.03, 3), (0.2, 0.01)],
+    (0.01, 50): [(0.3, 0.01), (0.02, 3), (0.3, 0.01)],
+    (1, 10): [(0.03, 1), (0.03, 3), (0.03, 1)],
+    (1, 25): [(0.05, 1), (0.05, 3), (0.1, 3)],
+    (1, 50): [(0.1, 1), (0.02, 3), (0.1, 3)],
+}
 
 
-def gaussian_score(noise: Array, sigma: Array) -> Array:
-    """∇ log π in the mean and in log σ, side by side, for a = mean + σ noise."""
-    return np.hstack([noise / sigma, noise**2 - 1])
+def gaussian_score(noise: Array, sigma: float) -> Array:
+    """∇ log π in the mean and then in log σ, for a = mean + σ noise, with one σ in all."""
+    return np.concatenate([noise / sigma, (noise**2 - 1).sum(axis=-1, keepdims=True)], axis=-1)
 
 
 @np.errstate(all="ignore")  # a sweep includes rates that diverge
-def learn(method: str, dim: int, rate: float, width: float, pulls: int, seed: int) -> Array:
+def learn(
+    method: str, dim: int, rate: float, width: float, narrowest: float, pulls: int, seed: int
+) -> Array:
     """The cost of the mean action before the first batch, and after each one."""
     rng = np.random.default_rng(seed)
     rotation = np.linalg.qr(rng.normal(size=(dim, dim)))[0]
@@ -41,10 +53,10 @@ def learn(method: str, dim: int, rate: float, width: float, pulls: int, seed: in
     def cost(a: Array) -> Array:
         return ((a - 4) @ curvature * (a - 4)).sum(axis=-1)
 
-    mean, sigma = np.zeros(dim), np.full(dim, float(width))
+    mean, sigma = np.zeros(dim), width
     costs = np.full(pulls // (2 * dim) + 1, np.inf)
     for batch in range(len(costs)):
-        if not (cost(mean) < 1e12 and (np.abs(np.log(sigma)) < 100).all()):
+        if not (cost(mean) < 1e12 and abs(np.log(sigma)) < 100):
             break
         costs[batch] = cost(mean)
         noise = rng.normal(size=(2 * dim, dim))
@@ -53,19 +65,24 @@ def learn(method: str, dim: int, rate: float, width: float, pulls: int, seed: in
             mean = mean + rate * fit_critic(sigma * noise, rewards)
         else:
             psi = gaussian_score(noise, sigma)
-            advantage = (psi - psi.mean(axis=0)) @ fit_critic(psi, rewards)
-            step = rate * advantage @ psi / len(psi)
-            mean, sigma = mean + step[:dim], sigma * np.exp(step[dim:])
+            w = fit_critic(psi, rewards)
+            bias = rewards.mean() - psi.mean(axis=0) @ w
+            q = psi @ w + (bias if method == "whole Q" else 0)
+            step = rate * q @ psi / len(psi)
+            # 2d is the variance of log σ's score. Without it, σ would limit the mean's rate.
+            mean, sigma = mean + step[:dim], max(narrowest, sigma * np.exp(step[dim] / (2 * dim)))
     return costs
 
 
-def sweep(method: str, dim: int, pulls: int) -> tuple[float, float]:
-    """The same grid and the same seeds for both methods."""
+def sweep(method: str, dim: int, pulls: int, narrowest: float) -> tuple[float, float]:
+    """The same grid and the same seeds for every method."""
 
     def final_cost(choice: tuple[float, float]) -> float:
-        return float(np.mean([learn(method, dim, *choice, pulls, s)[-1] for s in TUNING_SEEDS]))
+        return float(
+            np.mean([learn(method, dim, *choice, narrowest, pulls, s)[-1] for s in TUNING_SEEDS])
+        )
 
-    return min(product(RATES, WIDTHS), key=final_cost)
+    return min(product(RATES, WIDTHS[WIDTHS.index(narrowest) :]), key=final_cost)
 
 
 def main() -> None:
@@ -77,27 +94,35 @@ def main() -> None:
     if not 100 <= args.pulls <= 10**8:
         raise DDPGError("--pulls must be from 100, which is one batch, to 100,000,000")
     curves, rows = {}, []
-    for dim, method in product(DIMENSIONS, METHODS):
-        choice = sweep(method, dim, args.pulls) if args.sweep else SWEPT[method, dim]
-        runs = np.array([learn(method, dim, *choice, args.pulls, s) for s in range(args.seeds)])
-        curves[method, dim], final = runs, runs[:, -1]
-        rows.append([dim, method, *choice, f"{np.median(final):.2g}", f"{final.max():.2g}"])
-    print_table(["dimensions", "method", "rate", "σ", "median final cost", "worst"], rows)
-    print("\nThe paper: the deterministic lead grows with dimension, to several orders at 50.")
-    for dim in DIMENSIONS:
-        stochastic, deterministic = (np.median(curves[m, dim][:, -1]) for m in METHODS)
-        print(f"Here, at {dim}: {np.log10(stochastic / deterministic):.1f} orders of magnitude.")
+    for narrowest, dim in product(NARROWEST, DIMENSIONS):
+        if args.sweep:
+            SWEPT[narrowest, dim] = [sweep(m, dim, args.pulls, narrowest) for m in METHODS]
+            print(f"{narrowest, dim}: {SWEPT[narrowest, dim]},")
+        curves[narrowest, dim] = runs = [
+            np.array(
+                [learn(method, dim, *choice, narrowest, args.pulls, s) for s in range(args.seeds)]
+            )
+            for method, choice in zip(METHODS, SWEPT[narrowest, dim], strict=True)
+        ]
+        costs = np.median(runs, axis=1)[:, -1]
+        leads = [f"{x:.1f}" for x in np.log10(costs[1:] / costs[0])]
+        rows.append([narrowest, dim, *(f"{cost:.2g}" for cost in costs), *leads])
+    print("The median final cost, and the deterministic lead in orders of magnitude:\n")
+    print_table(["narrowest σ", "dimensions", *METHODS, "over whole Q", "over baseline"], rows)
 
     def draw(figure: "Figure") -> None:
+        looks = (
+            ["deterministic", "stochastic, whole Q", "stochastic, baseline"],
+            [BLUE, ORANGE, GREEN],
+            ["-", "--", ":"],
+        )
         for axes, dim in zip(figure.subplots(1, 3, sharey=True), DIMENSIONS, strict=True):
-            for method, colour, style in zip(METHODS, [ORANGE, BLUE], ["--", "-"], strict=True):
-                runs = curves[method, dim]
-                pulls = 2 * dim * np.arange(runs.shape[1])
-                axes.semilogy(pulls, np.median(runs, axis=0), style, color=colour, label=method)
-                axes.fill_between(pulls, runs.min(0), runs.max(0), color=colour, alpha=0.2, lw=0)
-            axes.set(title=f"{dim} dimensions", xlabel="pulls")
+            for runs, label, colour, style in zip(curves[NARROWEST[0], dim], *looks, strict=True):
+                draw_curve(axes, 2 * dim * np.arange(runs.shape[1]), runs, colour, style)
+                axes.lines[-1].set_label(label)
+            axes.set(title=f"{dim} dimensions", xlabel="pulls", yscale="log")
         figure.axes[0].set(ylabel="cost of the mean action (median, range)")
-        figure.axes[0].legend()
+        figure.legend(handles=figure.axes[0].lines, loc="outside upper center", ncols=3)
 
     common.plot(args.plot, 10, draw)
 

@@ -1,5 +1,8 @@
 """Three linear actor-critics, and DDPG, on Gymnasium's Pendulum-v1.
 
+All three explore at σ = 1. There the stochastic actor-critic and COPDAC-Q make the same critic
+update, so they differ only in the actor's step. OffPAC learns a narrower policy than the one that
+acts. Plain DDPG is a reference: its features, γ and noise are its own, and it is not tuned here.
 Each score is the noise-free policy's mean return on the same starts.
 """
 
@@ -54,7 +57,8 @@ def score(act: Callable[[Array], Array], episodes: int) -> float:
 def linear_score(
     name: str, rates: tuple[float, float], steps: int, episodes: int, seed: int
 ) -> float:
-    learner = LEARNERS[name](features(np.ones(3)), 1, SIGMA, GAMMA)
+    sigma = SIGMA / dpg.OffPAC.widening if name == "OffPAC" else SIGMA
+    learner = LEARNERS[name](features(np.ones(3)), 1, sigma, GAMMA)
     env = gym.make(TASK, disable_env_checker=True)  # Pendulum clips the torque itself
     dpg.run(learner, env, features, steps, *rates, seed)
     if not np.isfinite(learner.theta).all():
@@ -64,7 +68,9 @@ def linear_score(
 
 def ddpg_score(steps: int, episodes: int, seed: int) -> float:
     with tempfile.TemporaryDirectory() as out:
-        policy = train(TASK, out=out, steps=steps, seed=seed, eval_every=0, quiet=True).policy
+        policy = train(
+            TASK, out=out, steps=steps, seed=seed, preset="plain", eval_every=0, quiet=True
+        ).policy
     return score(policy.act, episodes)
 
 
@@ -101,7 +107,7 @@ def main() -> None:
         scores = [linear_score(name, rates, args.steps, args.episodes, s) for s in seeds]
         results.append((name, args.steps, f"{rates[0]}, {rates[1]}", scores))
     scores = [ddpg_score(args.ddpg_steps, args.episodes, s) for s in seeds]
-    results.append(("DDPG", args.ddpg_steps, "", scores))
+    results.append(("plain DDPG", args.ddpg_steps, "", scores))
     print_table(
         ["method", "steps", "actor, critic rate", "median return", "worst"],
         [[*row[:3], f"{np.median(row[3]):.0f}", f"{min(row[3]):.0f}"] for row in results],

@@ -180,7 +180,21 @@ def test_the_stochastic_gradient_tends_to_the_deterministic_one():
     assert plain > 100 * baseline > 10_000 * deterministic
 
 
-@pytest.mark.parametrize("method", bandit.METHODS)
-def test_both_bandit_learners_lower_the_cost(method):
-    costs = bandit.learn(method, 10, *bandit.SWEPT[method, 10], pulls=10_000, seed=0)
-    assert costs[-1] < costs[0] / 100
+def test_in_the_bandit_the_deterministic_actor_leads_the_whole_q_but_not_a_baseline():
+    deterministic, whole, baseline = (
+        bandit.learn(method, 10, *choice, narrowest=0.01, pulls=10_000, seed=0)[-1]
+        for method, choice in zip(bandit.METHODS, bandit.SWEPT[0.01, 10], strict=True)
+    )
+    assert 100 * deterministic < whole < 5  # from about 90
+    assert 0.01 < baseline / deterministic < 5
+
+
+def test_at_unit_width_the_stochastic_actor_critic_and_copdac_differ_only_in_the_actor():
+    one, other = learner_at_theta(dpg.ActorCritic), learner_at_theta(dpg.CopdacQ)
+    (step,) = one_step_samples(one.act, 1, np.random.default_rng(0))
+    for learner in one, other:
+        learner.sigma, learner.w[:] = 1, [[1], [2]]
+        learner.learn(step, 0.1, 0.1)
+    assert_allclose([*one.w.ravel(), *one.v], [*other.w.ravel(), *other.v])
+    epsilon = step.a - dpg.mu(THETA, step.s)
+    assert_allclose(one.theta - THETA, epsilon**2 * (other.theta - THETA))

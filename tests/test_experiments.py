@@ -1,13 +1,18 @@
-"""Each experiment runs from its command line. What they claim is checked in test_dpg.py."""
+"""Each experiment runs from its command line. The linear ones' claims are in test_dpg.py."""
 
 import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 
+from ddpg_np import Agent, Settings
+from ddpg_tools.config import PRESETS
 from ddpg_tools.errors import DDPGError
-from experiments import bandit, control, limit, theorem
+from experiments import bandit, control, critic, dimension, limit, stabilisers, theorem, update
+from nn import Network, mlp
 
 
 @pytest.mark.parametrize(
@@ -15,7 +20,11 @@ from experiments import bandit, control, limit, theorem
     [
         (theorem, "--gain 0.5 --gamma 0.9", "| -3.16337"),
         (limit, "--episodes 100", "| 0.01 | -3.166"),
-        (bandit, "--pulls 200 --seeds 2", "Here, at 50:"),
+        (bandit, "--pulls 200 --seeds 2", "| over baseline |"),
+        (update, "", "| finite differences |"),
+        (stabilisers, "--steps 20 --seeds 1", "| no target networks"),
+        (critic, "--updates 2 --seeds 1", "the actor learning"),
+        (dimension, "--runs 5", "| 100 |"),
         (control, "--steps 300 --ddpg-steps 50 --seeds 1 --episodes 1", "| COPDAC-Q"),
     ],
 )
@@ -35,3 +44,54 @@ def test_without_matplotlib_the_table_still_comes(call, monkeypatch):
 def test_a_gain_with_no_finite_return_is_refused(call):
     with pytest.raises(DDPGError, match="infinite"):
         call(theorem.main, "--gain", 2)
+
+
+def test_the_worked_update_is_the_agents_own_and_its_three_gradients_agree(capsys):
+    worked, ways = update.update()
+    assert f"{1 + 0.9 * (1 - np.tanh(0.5)):.4f}   2.0000" in capsys.readouterr().out  # y, by hand
+    for gradient in ways.values():
+        assert_allclose(gradient, ways["finite differences"], atol=1e-8)
+        assert np.abs(gradient).min() > 0.01
+    chosen = {"hidden": (2,), "gamma": 0.9, "tau": 0.1, "actor_lr": 0.1, "critic_lr": 0.1}
+    agent = Agent(1, [-1], [1], Settings(**PRESETS["plain"] | chosen, warmup=0))
+    networks = [agent.actor, agent.critic, agent.target_actor, agent.target_critic]
+    for network, values in zip(networks, [update.THETA, update.W] * 2, strict=True):
+        network.params[:] = values
+    agent.steps, agent.replay.sample = 1, lambda m, rng: update.BATCH
+    agent.update()
+    for ours, theirs in zip(worked, networks, strict=True):
+        assert_allclose(ours.params, theirs.params, atol=1e-6)
+
+
+def test_taking_away_either_stabiliser_slows_learning():
+    both, *others = (
+        stabilisers.learn(name, 5000, 0)[1, -3:].mean() for name in stabilisers.VARIANTS
+    )
+    assert both > max(others) + 100
+
+
+def test_the_true_slope_is_the_linear_quadratic_one():
+    gain, actor = (
+        np.array([[-0.3, 0.1], [0, -0.2]]),
+        Network(mlp([2, 2], np.random.default_rng(0)), "f8"),
+    )
+    actor.params[:] = np.c_[gain, [0, 0]].ravel()
+    closed, p, s = critic.A + critic.B @ gain, np.eye(2), critic.STATES
+    for _ in range(300):  # V(s) = −sᵀps
+        p = np.eye(2) + gain.T @ gain + critic.GAMMA * closed.T @ p @ closed
+    expected = -2 * gain @ s - 2 * critic.GAMMA * critic.B.T @ p @ closed @ s
+    assert_allclose(critic.true_slope(actor, s), expected, atol=1e-6)
+
+
+def test_the_critics_slope_comes_to_agree_with_the_true_one():
+    early, late = critic.follow(0, [1, 1500], seed=0)
+    assert early[0] < 0.5
+    assert min(late[:2]) > 0.95
+
+
+@pytest.mark.parametrize("d", [3, 30])
+def test_only_the_stochastic_actor_pays_for_each_dimension(d):
+    no_variance, variance, _, one_update, updates, _ = dimension.measure(d, 400)
+    assert (no_variance, one_update) == (0, 1)
+    assert variance == pytest.approx(d + 1, rel=0.1)
+    assert updates == pytest.approx(9.2 * (d + 1.5), rel=0.15)

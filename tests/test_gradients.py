@@ -185,8 +185,8 @@ def test_deterministic_updates_follow_the_critics_gradients(case, kind):
 
 @for_any_case
 def test_score_function_of_the_bandits_gaussian(case):
-    both, a = case.normal(2 * case.act_dim) / 2, case.a[:, 0]
-    mean, log_sigma = np.split(both, 2)
+    both, a = case.normal(case.act_dim + 1) / 2, case.a[:, 0]
+    mean, log_sigma = np.split(both, [-1])
 
     def log_pi():
         return np.sum(-(((a - mean) / np.exp(log_sigma)) ** 2) / 2 - log_sigma)

@@ -1,0 +1,124 @@
+"""One DDPG update in numbers, through the real functions, small enough to follow with a pencil.
+
+The state and the action are one number each, and each network has two hidden units. Every array
+has a column for each of the batch's two transitions. A weight matrix's last column is its bias.
+"""
+
+from copy import deepcopy
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ddpg_np import action_gradient, actor_gradient, critic_gradient, join, td_target
+from ddpg_tools.display import print_table
+from ddpg_tools.errors import report_errors
+from ddpg_tools.figures import BLUE, GREY, ORANGE
+from experiments import common
+from nn import Adam, Array, Network, Tanh, mlp, polyak
+from replay import Batch
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+GAMMA, RATE, TAU = 0.9, 0.1, 0.1
+THETA = [1, 0.5, -1, 0.5, 0.5, -0.5, 0]
+W = [1, 1, 0.5, -1, 2, 1, 1, -1, 0.5]
+BATCH = Batch(*np.array([[1, -1], [0.5, -0.5], [1, 2], [0.5, 0], [0, 1], [1, 1]])[:, None])
+
+
+def show(symbol: str, meaning: str, x: Array) -> None:
+    print(f"\n{symbol}  {x.shape}  {meaning}")
+    for row in np.atleast_2d(x):
+        print("".join(f"{value + 0:9.4f}" for value in row))
+
+
+def networks() -> tuple[Network, Network]:
+    rng = np.random.default_rng(0)
+    actor = Network([*mlp([1, 2, 1], rng), Tanh()], np.float64)
+    critic = Network(mlp([2, 2, 1], rng), np.float64)
+    actor.params[:], critic.params[:] = THETA, W
+    return actor, critic
+
+
+def finite_differences(actor: Network, critic: Network, s: Array) -> Array:
+    def loss(nudge: Array) -> float:
+        nudged = deepcopy(actor)
+        nudged.params += nudge
+        return -critic(join(s, nudged(s))).mean()
+
+    return np.array([(loss(h) - loss(-h)) / 2e-6 for h in 1e-6 * np.eye(actor.params.size)])
+
+
+def update() -> tuple[list[Network], dict[str, Array]]:
+    """Print one update. Return the four networks after it, and the actor's gradient three ways."""
+    (actor, critic), (target_actor, target_critic) = networks(), networks()
+    s, a, s2 = BATCH.s, BATCH.a, BATCH.s2
+    print(
+        f"γ = {GAMMA}, both learning rates α = {RATE}, τ = {TAU}, and the targets start as copies."
+    )
+    for name, symbol, network in ("actor μ", "θ", actor), ("critic Q", "w", critic):
+        print(f"\nThe {name}: {network}")
+        for i, matrix in enumerate(p for layer in network.layers for p in layer.params):
+            show(f"{symbol}{i + 1}", f"{symbol} is these matrices, row by row", matrix)
+
+    print("\n== Step 3. The batch, m = 2")
+    show("s, a, r, s′, terminated", "a row each", np.vstack(BATCH[:5]))
+
+    print("\n== Step 4. The target")
+    show("a′", "μ(s′; θ′)", a2 := target_actor(s2))
+    show("Q′", "Q(s′, a′; w′)", target_critic(join(s2, a2)))
+    show(
+        "y", "r + γ (1 − terminated) Q′", y := td_target(target_actor, target_critic, BATCH, GAMMA)
+    )
+
+    print("\n== Step 5. The critic")
+    show("Q", "Q(s, a; w)", q := critic(join(s, a)))
+    show("Q − y", "the critic's error", q - y)
+    show("∇wL", "(2/m) Σ ∇wQ · (Q − y)", dw := critic_gradient(critic, s, a, y, 0))
+    Adam(critic.params).step(critic.params, dw, RATE)
+    show("w", "after Adam, whose first step is −α sign(∇wL)", critic.params)
+
+    print("\n== Step 6. The actor, against the new critic")
+    mu, tape = actor.forward(s)
+    show("μ", "μ(s; θ)", mu)
+    show("∇aQ", "at a = μ(s)", slope := action_gradient(critic, s, mu))
+    jacobian = np.stack([actor.param_gradient(tape, column[None]) for column in np.eye(2)], axis=1)
+    show("∇θμ", "a row for each parameter. Training never builds this Jacobian", jacobian)
+    ways = {
+        "−(1/m) ∇θμ · ∇aQ": -jacobian @ slope[0] / 2,
+        "actor_gradient": actor_gradient(actor, critic, s),
+        "finite differences": finite_differences(actor, critic, s),
+    }
+    print(f"\n∇θL  {actor.params.shape}  three ways, for L = −(1/m) Σ Q(s, μ(s))")
+    rows = enumerate(zip(*ways.values(), strict=True))
+    print_table(["θ", *ways], [[i, *(f"{x + 0:.6f}" for x in row)] for i, row in rows])
+    adam = Adam(actor.params)
+    adam.step(actor.params, ways["actor_gradient"], RATE)
+    show("Adam's averages", "0.1 ∇θL and 0.001 (∇θL)²", np.stack([adam.m, adam.v]))
+    show("Δθ", "Adam's step, −α m̂ / (√v̂ + ε)", actor.params - THETA)
+
+    print("\n== Step 7. The targets")
+    for symbol, target, online in ("w", target_critic, critic), ("θ", target_actor, actor):
+        polyak(target.params, online.params, TAU)
+        show(f"{symbol}′", f"τ {symbol} + (1 − τ) {symbol}′", target.params)
+    return [actor, critic, target_actor, target_critic], ways
+
+
+def main() -> None:
+    args = common.parser("update", __doc__).parse_args()
+    _, ways = update()
+
+    def draw(figure: "Figure") -> None:
+        axes = figure.subplots()
+        for i, ((name, x), colour) in enumerate(
+            zip(ways.items(), [GREY, BLUE, ORANGE], strict=True)
+        ):
+            axes.bar(np.arange(len(x)) + (i - 1) / 4, x, 1 / 4, color=colour, label=name)
+        axes.set(title="The actor's gradient, three ways", xlabel="element of θ", ylabel="∇θL")
+        axes.legend()
+
+    common.plot(args.plot, 6, draw)
+
+
+if __name__ == "__main__":
+    raise SystemExit(report_errors(main))
