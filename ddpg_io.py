@@ -46,10 +46,12 @@ def check_settings(settings: Any) -> None:
     for spec in fields(settings):
         value = getattr(settings, spec.name)
         kind, allowed = spec.metadata["kind"], spec.metadata["allowed"]
+        if value is None is spec.default:
+            continue
         if kind is tuple:
             items = value if isinstance(value, list | tuple | np.ndarray) else [value]
             value = tuple(checked(spec.name, item, int, allowed) for item in items)
-        elif not (value is None is spec.default):
+        else:
             value = checked(spec.name, value, kind, allowed)
         object.__setattr__(settings, spec.name, value)
 
@@ -87,6 +89,10 @@ def vector(value: Any, size: int, name: str) -> Array:
         shown = "None" if value is None else x[worst]
         raise DDPGError(f"the {name} is not finite in float32: element {worst} is {shown}")
     return x
+
+
+def reward(r: Any) -> float:
+    return float(r) if isinstance(r, float) and abs(r) < 3e38 else vector(r, 1, "reward").item()
 
 
 def check_ends(terminated: Any, truncated: Any) -> None:
@@ -135,15 +141,16 @@ class Spaces:
         self._bounds = f"low {self._low.tolist()}, high {self._high.tolist()}"
         if not (np.abs([self._low, self._high]) < 1e38).all():
             raise DDPGError(f"DDPG needs real, finite action bounds, not {self._bounds}")
-        self._free = np.flatnonzero(self._low < self._high)
-        self.act_dim = len(self._free)
+        free = np.flatnonzero(self._low < self._high)
+        self.act_dim = len(free)
         if self.act_dim == 0 or (self._low > self._high).any():
             raise DDPGError(f"the action bounds leave nothing to choose: {self._bounds}")
         self._middle, self._half = (self._high + self._low) / 2, (self._high - self._low) / 2
+        self._free, self._free_half = free, self._half[free]
         self._source = np.zeros(self.low.size, int)  # which network output drives each dimension
-        self._source[self._free] = np.arange(self.act_dim)
+        self._source[free] = np.arange(self.act_dim)
         self._checked: tuple[Array, Array] = np.empty(0), np.empty(0)
-        self._action: tuple[Array, Array] = self._checked  # the last one given out, and a copy
+        self._action: tuple[Any, bytes] = None, b""  # the last one given out, and what it held
 
     def observation(self, value: Any) -> Array:
         """A checked, read-only copy. The two newest copies, s and s′, pass without a new check."""
@@ -160,12 +167,14 @@ class Spaces:
             raise Diverged("the policy's action is not finite")
         scaled = self._middle + self._half * a[self._source]
         action = np.minimum(np.maximum(scaled, self._low), self._high).astype(self.low.dtype)
-        self._action = action.reshape(self.low.shape), action.copy()
-        return self._action[0]
+        self._action = (action := action.reshape(self.low.shape)), action.tobytes()
+        return action
 
     def from_env(self, action: Any) -> Array:
-        offset = vector(action, self.low.size, "action") - self._middle
-        return offset[self._free] / self._half[self._free]
+        return self._unit(vector(action, self.low.size, "action"))
+
+    def _unit(self, action: Array) -> Array:
+        return (action - self._middle)[self._free] / self._free_half
 
     def transition(
         self, s: Any, a: Any, r: Any, s2: Any, *ends: Any
@@ -174,13 +183,14 @@ class Spaces:
         if s is s2 or (type(s) is type(s2) is np.ndarray and np.shares_memory(s, s2)):
             raise DDPGError("s and s2 share memory: copy each observation that the env returns")
         check_ends(*ends)
-        unit_a, (given, as_given) = self.from_env(a), self._action
-        if a is given:
-            if a.tobytes() != as_given.tobytes():
+        given, as_given = self._action
+        if a is given is not None:
+            if a.tobytes() != as_given:
                 raise DDPGError("the action was changed in place: change a copy, or give env one")
-        elif np.abs(unit_a).max() > 1.001:
+            unit_a = self._unit(a.ravel())
+        elif np.abs(unit_a := self.from_env(a)).max() > 1.001:
             raise DDPGError(f"the action {a} is outside its bounds: {self._bounds}")
-        return self.observation(s), unit_a, vector(r, 1, "reward").item(), self.observation(s2)
+        return self.observation(s), unit_a, reward(r), self.observation(s2)
 
     def require_same(self, other: "Spaces") -> None:
         """Refuse an environment, `other`, that a saved policy would misread."""
@@ -201,6 +211,7 @@ class Spaces:
 
 FORMAT, VERSION = "ddpg-np", 2
 BLOCK_BYTES = 4_000_000  # the replay is saved in blocks, so that loading never holds it twice
+NOT_IN_FORMAT_1 = {"noise_decay": 0, "weight_decay": 0}  # settings, at the values that it implies
 Saved = tuple[dict[str, Any], Mapping[str, Array]]
 DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, MemoryError),
@@ -326,12 +337,13 @@ def read(path: PathLike) -> Iterator[Saved]:
 def _from_format_1(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
     """Format 1 had flat networks, running statistics, and sums in place of Adam's averages."""
     c, state, count = meta["settings"], meta.get("agent"), meta["scale_count"]
-    c |= {"warmup": min(c["warmup"], c["steps"] - 1)} | {"noise_decay": 0}
+    c |= {"warmup": min(c["warmup"], c["steps"] - 1), **NOT_IN_FORMAT_1}
     new = {name: old[name] for name in ("action_low", "action_high")}
     obs_dim, act_dim = meta["obs_dim"], int(np.sum(old["action_low"] < old["action_high"]))
     new["scale.shift"] = old["obs_mean"][:, None]
     new["scale.gain"] = (np.sqrt(old["obs_var"]) / (old["obs_var"] + 1e-60))[:, None]
-    new["scale.limit"] = np.array(10 if count else 3e38)
+    new["scale.high"] = np.array(10 if count else 3e38)
+    new["scale.low"] = -new["scale.high"]
     values: dict[str, Any] = {"steps": state["steps"] if state else int(count), "scale.kept": []}
     values |= {"scale.count": int(count), "scale.reward": math.sqrt(meta["reward_square"]) or 1.0}
     values["scale.rewarded"] = meta["reward_square"] > 0
@@ -353,7 +365,7 @@ def _from_format_1(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
         values |= {"updates": state["updates"], "rng": state["rng"], "episode_steps": 0}
         values["replay.added"], new["noise.x"] = state["steps"], old["noise"][None]
         new["noise.keep"] = np.full((1, 1), 1 - c["noise_theta"] if c["noise"] == "ou" else 0)
-        new["noise.fresh"] = np.ones((1, 1))
+        new["noise.weights"] = np.ones(1)
         new |= {name.replace("_", "."): old[name] for name in old if name.startswith("replay_")}
         run = meta["run"]
         run["config"] |= c | {"final_episodes": run["config"]["eval_episodes"]}

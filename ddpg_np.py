@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import ddpg_io
-from ddpg_io import DDPGError, PathLike, Spaces, check_finite, located, setting
+from ddpg_io import DDPGError, PathLike, Spaces, check_finite, located, reward, setting
 from nn import Adam, Array, Network, Penalty, Tanh, constant, mlp, polyak
 from replay import Batch, Replay
 
@@ -25,31 +25,38 @@ class Settings:
 
     seed: int = setting(0, "[0, inf)", "seed of the weights, noise, batches and environment")
     steps: int = setting(100_000, "[1, 1e12]", "environment steps, warm-up included")
-    warmup: int = setting(int, "[0, inf)", "first steps, at random: 1000, or a tenth if less")
-    hidden: tuple[int, ...] = setting((64, 64), "[1, inf)", "widths of the hidden layers")
-    batch_size: int = setting(128, "[1, inf)", "transitions in each update, m")
+    warmup: int = setting(int, "[0, inf)", "random first steps: 2500, or a tenth of a shorter run")
+    hidden: tuple[int, ...] = setting(tuple, "[1, inf)", "widths of the hidden layers: 64 64")
+    critic_hidden: tuple[int, ...] = setting(tuple, "[1, inf)", "128 128, unless hidden is given")
+    batch_size: int = setting(64, "[1, inf)", "transitions in each update, m")
     buffer_size: int = setting(1_000_000, "[1, inf)", "most transitions kept for replay")
     gamma: float = setting(0.99, "[0, 1]", "discount, γ")
-    tau: float = setting(0.01, "(0, 1]", "how far the targets move toward the networks, τ")
+    tau: float = setting(0.02, "(0, 1]", "how far the targets move toward the networks, τ")
     target_every: int = setting(1, "[1, inf)", "updates between moves of the targets, C")
-    actor_lr: float = setting(1e-3, "[0, inf)", "the actor's learning rate")
+    actor_lr: float = setting(1.5e-3, "[0, inf)", "the actor's learning rate")
     critic_lr: float = setting(2e-3, "[0, inf)", "the critic's learning rate")
     critic_l2: float = setting(0.0, "[0, inf)", "λ in the critic's penalty (λ/2)|w|²")
-    noise: str = setting("gaussian", "pink|gaussian|ou", "exploration; ou is Ornstein-Uhlenbeck")
-    noise_sigma: float = setting(0.1, "[0, inf)", "the noise's size, σ; actions span ±1")
+    noise: str = setting("pink", "pink|gaussian|ou", "exploration; ou is Ornstein-Uhlenbeck")
+    noise_sigma: float = setting(0.7, "[0, inf)", "the noise's first size, σ; actions span ±1")
     noise_theta: float = setting(0.15, "(0, 1]", "how fast ou noise returns to zero")
     # Additions to plain DDPG, as pink noise is. `--preset plain` turns them all off.
     normalize: bool = setting(True, "", "standardise observations and scale rewards")
-    lr_decay: float = setting(0.5, "[0, 1]", "last share of the run, in which the rates fall to 0")
-    noise_decay: float = setting(0.0, "[0, 1]", "share of σ that is gone by half of the run")
-    n_step: int = setting(1, "[1, 100]", "real rewards in the target before it bootstraps")
-    layer_norm: bool = setting(False, "", "normalise the critic's hidden layers")
-    tanh_penalty: float = setting(1e-3, "[0, inf)", "cost on tanh's input, against saturation")
+    lr_decay: float = setting(0.7, "[0, 1]", "last share of the run, in which the rates fall to 0")
+    noise_decay: float = setting(0.83, "[0, 1]", "share of σ that is gone by half of the run")
+    n_step: int = setting(3, "[1, 100]", "real rewards in the target before it bootstraps")
+    layer_norm: bool = setting(True, "", "normalise the critic's hidden layers")
+    weight_decay: float = setting(0.05, "[0, 1]", "shrinks the critic's weights, times its rate")
+    tanh_penalty: float = setting(3e-4, "[0, inf)", "cost on tanh's input, against saturation")
 
     def __post_init__(self) -> None:
         ddpg_io.check_settings(self)
-        if self.warmup is None:
-            object.__setattr__(self, "warmup", min(1000, self.steps // 10))
+        warmup, critic = (
+            min(2500, self.steps // 10),
+            (128, 128) if self.hidden is None else self.hidden,
+        )
+        for name, value in ("warmup", warmup), ("hidden", (64, 64)), ("critic_hidden", critic):
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, value)
         if self.warmup >= self.steps:
             raise DDPGError(f"warmup ({self.warmup}) must be less than steps ({self.steps})")
 
@@ -96,14 +103,14 @@ class Noise:
     """
 
     def __init__(self, dim: int, kind: str, theta: float) -> None:
-        pulls = {"gaussian": [1.0], "ou": [theta], "pink": [1.0, 0.2, 0.02]}[kind]
+        pulls = {"gaussian": [1.0], "ou": [theta], "pink": [1.0, 0.5, 0.03]}[kind]
         self.keep = 1 - np.array(pulls)[:, None]
-        self.fresh = np.sqrt((1 - self.keep**2) / 3) if kind == "pink" else np.ones((1, 1))
+        self.weights = np.sqrt((1 - self.keep[:, 0] ** 2) / 3) if kind == "pink" else np.ones(1)
         self.x = np.zeros((len(pulls), dim))
 
     def sample(self, rng: np.random.Generator) -> Array:
-        self.x = self.keep * self.x + self.fresh * rng.standard_normal(self.x.shape)
-        return self.x.sum(axis=0)
+        self.x = self.keep * self.x + rng.standard_normal(self.x.shape)
+        return self.weights.dot(self.x)
 
     def reset(self) -> None:
         self.x = np.zeros_like(self.x)
@@ -117,7 +124,8 @@ class Scale:
 
     def __init__(self, obs_dim: int) -> None:
         self.shift, self.gain = np.zeros((obs_dim, 1), "f4"), np.ones((obs_dim, 1), "f4")
-        self.limit, self.reward, self.rewarded = np.array(3e38, "f4"), 1.0, False
+        self.low, self.high = np.array(-3e38, "f4"), np.array(3e38, "f4")  # features are clipped
+        self.reward, self.rewarded = 1.0, False  # the rewards' unit, and whether one was ever seen
         self.count = 0  # the step of the last fit
         self.kept: list[int] = []  # what fine-tuning leaves as it is; −1 is the reward
 
@@ -129,14 +137,15 @@ class Scale:
             # Of the readings that differ from the median, distrust the farthest and 1% more.
             reach = gaps[max(0, len(x) - 2 - np.count_nonzero(gaps) // 100)]
             self.shift[i] = x.clip(middle - reach, middle + reach).mean()
-            self.gain[i] = 2.5 / reach if reach > 1e-30 else 0  # what never varied is ignored
+            self.gain[i] = 1.7 / reach if reach > 1e-30 else 0  # what never varied is ignored
         if raw.r.any() and -1 not in self.kept:
-            self.reward = float(np.sqrt(np.mean(np.square(raw.r / raw.k, dtype=float))))
+            # Rewards of about a tenth keep Q near the size of a new network's outputs.
+            self.reward = 10 * float(np.sqrt(np.mean(np.square(raw.r / raw.k, dtype=float))))
             self.rewarded = True
-        self.limit[...], self.count = 5, step
+        self.low[...], self.high[...], self.count = -5, 5, step
 
     def __call__(self, s: Array) -> Array:
-        return np.minimum(np.maximum((s - self.shift) * self.gain, -self.limit), self.limit)
+        return np.minimum(np.maximum((s - self.shift) * self.gain, self.low), self.high)
 
     def batch(self, raw: Batch) -> Batch:
         """The replay keeps raw values, which never go stale. Here they take today's scale."""
@@ -156,7 +165,9 @@ class Policy:
         # Last layers start within ±0.003, so the first actions and values are near zero.
         squash = [Penalty(c.tanh_penalty), Tanh()] if c.tanh_penalty else [Tanh()]
         self.actor = Network([*mlp([obs_dim, *c.hidden, act_dim], rng, 3e-3), *squash])
-        self.critic = Network(mlp([obs_dim + act_dim, *c.hidden, 1], rng, 3e-3, c.layer_norm))
+        self.critic = Network(
+            mlp([obs_dim + act_dim, *c.critic_hidden, 1], rng, 3e-3, c.layer_norm)
+        )
 
     def features(self, observation: ArrayLike) -> Array:
         """One observation as the networks see it: a scaled batch of one."""
@@ -210,7 +221,8 @@ class Agent(Policy):
             raise DDPGError("the agent has taken all its steps: raise Settings.steps")
         s, a, r, s2 = self.spaces.transition(s, a, r, s2, terminated, truncated)
         self.replay.add(s, a, r, s2, terminated)
-        self.replay.lengthen(min(self.episode_steps, c.n_step - 1), c.gamma)
+        if c.n_step > 1:
+            self.replay.lengthen(min(self.episode_steps, c.n_step - 1), c.gamma)
         self.steps += 1
         self.episode_steps += 1
         # The scale rests for the second half of the run, so that the networks can settle on it.
@@ -236,7 +248,7 @@ class Agent(Policy):
         y = td_target(self.target_actor, self.target_critic, batch, c.gamma)
         # 5. Move the critic toward that.
         dw = critic_gradient(self.critic, batch.s, batch.a, y, c.critic_l2)
-        self.critic_adam.step(self.critic.params, dw, self.decay() * c.critic_lr)
+        self.critic_adam.step(self.critic.params, dw, self.decay() * c.critic_lr, c.weight_decay)
         # 6. Move the actor up the critic's slope.
         dtheta = actor_gradient(self.actor, self.critic, batch.s)
         self.actor_adam.step(self.actor.params, dtheta, self.decay() * c.actor_lr)
@@ -281,7 +293,7 @@ def interact(agent: Agent, env: Any) -> Iterator[Step]:
                 s2 = observe(observation)
                 agent.remember(s, a, r, s2, terminated, truncated)  # 2. store
                 agent.update()  # 3–7. sample, TD target, critic, actor, target networks
-                yield Step(s, a, np.asarray(r, float).item(), s2, terminated, truncated, info)
+                yield Step(s, a, reward(r), s2, terminated, truncated, info)
                 s = s2
 
 

@@ -6,7 +6,7 @@ will need. Layers remember nothing about a call, so one call cannot spoil anothe
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import lru_cache
 from itertools import pairwise
@@ -72,7 +72,9 @@ class ReLU(Layer):
         return y, y
 
     def backward(self, y: Array, dy: Array) -> Array:
-        return dy * (y > 0)
+        dx = (y > 0).astype(dy.dtype)  # multiplying by booleans is slower
+        dx *= dy
+        return dx
 
 
 class Tanh(Layer):
@@ -103,14 +105,19 @@ class LayerNorm(Layer):
     """y = (x − mean x) / σ within each example, so dx = (dy − mean dy − y mean(dy y)) / σ."""
 
     def forward(self, x: Array) -> tuple[Array, tuple[Array, Array]]:
-        y = x - column_mean(x)
-        sigma = np.sqrt(column_mean(y * y) + 1e-5)
+        mean = averager(len(x), x.dtype)
+        y = x - mean(x)
+        sigma = np.sqrt(mean(y * y) + 1e-5)
         y /= sigma
         return y, (y, sigma)
 
     def backward(self, tape: tuple[Array, Array], dy: Array) -> Array:
         y, sigma = tape
-        return (dy - column_mean(dy) - y * column_mean(dy * y)) / sigma
+        mean = averager(len(y), y.dtype)
+        dx = dy - mean(dy)
+        dx -= y * mean(dy * y)
+        dx /= sigma
+        return dx
 
 
 class Network:
@@ -162,7 +169,7 @@ class Network:
 
 
 def flatten(arrays: Sequence[Array]) -> Array:
-    return np.concatenate(arrays, axis=None)
+    return np.concatenate([array.ravel() for array in arrays])
 
 
 def mlp(
@@ -186,13 +193,15 @@ class Adam:
         self.v = np.zeros_like(params)  # and of its square
         self.t = 0
 
-    def step(self, params: Array, grad: Array, lr: float) -> None:
+    def step(self, params: Array, grad: Array, lr: float, weight_decay: float = 0) -> None:
         beta1, beta2, epsilon = 0.9, 0.999, 1e-8
         self.t += 1
-        self.m = beta1 * self.m + (1 - beta1) * grad
-        self.v = beta2 * self.v + (1 - beta2) * grad * grad
+        self.m += (1 - beta1) * (grad - self.m)
+        self.v += (1 - beta2) * (grad * grad - self.v)
         m_hat = self.m / (1 - beta1**self.t)  # both averages began at 0: undo that bias
         v_hat = self.v / (1 - beta2**self.t)
+        if weight_decay:  # kept apart from the gradient, as in AdamW (Loshchilov and Hutter, 2019)
+            params *= 1 - lr * weight_decay
         params -= lr * m_hat / (np.sqrt(v_hat) + epsilon)
         if self.t % 100 == 0:
             flush(self.m, self.v)
@@ -214,8 +223,10 @@ def constant(value: float, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     return array
 
 
-def column_mean(x: Array) -> Array:
-    return constant(1 / len(x), (len(x),), x.dtype).dot(x)  # several times faster than `x.mean`
+@lru_cache(maxsize=64)
+def averager(rows: int, dtype: DTypeLike) -> Callable[[Array], Array]:
+    """The mean of each column, as a product: several times faster than `x.mean`."""
+    return np.full(rows, 1 / rows, dtype).dot
 
 
 def flush(*moments: Array) -> None:

@@ -32,14 +32,14 @@ class Replay:
         return min(self.added, len(self.rows))
 
     def add(self, s: Array, a: Array, r: float, s2: Array, terminated: bool) -> None:
-        self.rows[self.added % len(self.rows)] = np.concatenate(
-            (s, a, [r], s2, [bool(terminated), 1])
-        )
+        row, at = self.rows[self.added % len(self.rows)], self.parts
+        row[at[0]], row[at[1]], row[at[2]], row[at[3]] = s, a, r, s2
+        row[-2], row[-1] = bool(terminated), 1
         self.added += 1
 
     def sample(self, m: int, rng: np.random.Generator) -> Batch:
         """Draw m transitions uniformly, with replacement."""
-        rows = self.rows.take(rng.integers(len(self), size=m), axis=0)
+        rows = self.rows.take((len(self) * rng.random(m)).astype(int), axis=0)
         return self.split(rows.T.copy())  # rows keep a transition together; networks take columns
 
     def everything(self) -> Batch:
@@ -50,7 +50,7 @@ class Replay:
 
     def lengthen(self, count: int, gamma: float) -> None:
         """For n-step returns: make the `count` transitions before the newest end where it does."""
-        _, _, r, s2, _, _ = (part.start for part in self.parts)
+        r, s2 = self.parts[2].start, self.parts[3].start
         newest = (self.added - 1) % len(self.rows)
         for age in range(1, min(count + 1, len(self))):
             old, new = self.rows[newest - age], self.rows[newest]  # a negative index wraps round

@@ -38,7 +38,7 @@ def positive(text: str) -> int:
 def parse(argv: Sequence[str] | None = None) -> dict[str, Any]:
     """Only the flags that were typed, so that a preset or a saved run can supply the rest."""
     parser = Parser(
-        description="Train DDPG. Known tasks set --steps, and short time limits lower --gamma.",
+        description="Train DDPG. The task can change --steps, --gamma and --n-step: see runs.md.",
         usage="%(prog)s [--env ID] [--out DIR | --resume DIR] [settings]",
         argument_default=argparse.SUPPRESS,
         allow_abbrev=False,
@@ -53,9 +53,8 @@ def parse(argv: Sequence[str] | None = None) -> dict[str, Any]:
         options: dict[str, Any]
         if isinstance(default, bool):
             options, shown = {"action": argparse.BooleanOptionalAction}, "on" if default else "off"
-        elif isinstance(default, tuple):
+        elif kind is tuple:
             options = {"type": whole, "nargs": "+", "metavar": "N"}
-            shown = " ".join(map(str, default))
         elif kind is int:
             options = {"type": whole, "metavar": "N"}
         elif kind is float:

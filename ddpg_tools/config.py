@@ -14,7 +14,15 @@ PRESETS: dict[str, dict[str, Any]] = json.loads(
     Path(__file__).with_name("presets.json").read_text(encoding="utf-8")
 )
 FREE_ON_RESUME = "steps", "checkpoint_every"
-INHERITED = "hidden", "layer_norm", "tanh_penalty", "normalize", "gamma"  # by --init
+LENGTHS = "steps", "eval_every", "eval_episodes", "final_episodes"
+INHERITED = (
+    "hidden",
+    "critic_hidden",
+    "layer_norm",
+    "tanh_penalty",
+    "normalize",
+    "gamma",
+)  # by --init
 
 
 @dataclass(frozen=True)
@@ -25,8 +33,8 @@ class Config(Settings):
     preset: str = setting(
         "auto",
         "auto|general|plain|paper",
-        "auto and general are the defaults shown here, plain turns off every addition, "
-        "paper follows the 2015 paper",
+        "general is the defaults shown here, auto adds overrides for two tasks, "
+        "plain turns off every addition, paper follows the 2015 paper",
     )
     init: str = setting("", "", "a saved policy to fine-tune")
     eval_every: int | None = setting(int, "[0, inf)", "steps between evaluations; 0 for none")
@@ -52,8 +60,10 @@ class Config(Settings):
 
 def new_config(chosen: dict[str, Any], task: str, limit: int, start: Policy | None) -> Config:
     """The user's choices, over a fine-tuned policy's, the preset's, the task's and the defaults."""
-    values = {"gamma": discount(limit), **PRESETS.get(task, {})}
-    values |= PRESETS.get(chosen.get("preset", ""), {})
+    values = for_time_limit(limit) | PRESETS.get(task, {})
+    if (preset := chosen.get("preset", "auto")) != "auto":  # keep only how long the task takes
+        length = {name: values[name] for name in LENGTHS if name in values}
+        values = for_time_limit(limit) | length | PRESETS[preset]
     if start:
         values |= {name: getattr(start.settings, name) for name in INHERITED} | {"warmup": 0}
     if "eval_episodes" in chosen:
@@ -63,9 +73,12 @@ def new_config(chosen: dict[str, Any], task: str, limit: int, start: Policy | No
     return build(values | chosen)
 
 
-def discount(limit: int) -> float:
-    """γ looks ahead by a fifth of the time limit, and by 20 to 100 steps."""
-    return round(min(max(1 - 5 / limit, 0.95), 0.99), 4) if limit else 0.99
+def for_time_limit(limit: int) -> dict[str, Any]:
+    """γ looks a tenth of the limit ahead, within reason. Short episodes need no n-step returns."""
+    if not limit:
+        return {}
+    gamma = round(min(max(1 - 10 / limit, 0.97), Settings.gamma), 4)
+    return {"gamma": gamma, "n_step": 1 if limit < 100 else Settings.n_step}
 
 
 def resumed_config(saved: dict[str, Any], chosen: dict[str, Any], steps_done: int) -> Config:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ddpg_io import DDPGError, replacing, writing
+from ddpg_io import NOT_IN_FORMAT_1, DDPGError, replacing, writing
 from ddpg_tools.config import Config
 from ddpg_tools.process import LOCK
 
@@ -55,7 +55,7 @@ def read_config(folder: Path) -> Config:
     path = folder / "config.json"
     try:
         values = json.loads(path.read_bytes())
-        return Config(**{"env": values["env"], "noise_decay": 0} | values)  # format 1 had none
+        return Config(**{"env": values["env"], **NOT_IN_FORMAT_1} | values)
     except OSError as error:
         raise DDPGError(f"cannot read {path}: {error.strerror}") from error
     except (KeyError, TypeError, ValueError) as error:

@@ -130,12 +130,12 @@ def locked(folder: Path) -> Iterator[None]:
 def check_memory(settings: Settings, obs_dim: int, act_dim: int) -> None:
     """NumPy reserves pages lazily, so without this an oversized run would die hours in."""
     row = 2 * obs_dim + act_dim + 3
-    widths = [obs_dim + act_dim, *settings.hidden, act_dim]
-    weights = sum((n_in + 1) * n_out for n_in, n_out in pairwise(widths))
+    nets = [obs_dim, *settings.hidden, act_dim], [obs_dim + act_dim, *settings.critic_hidden, 1]
+    weights = sum((n_in + 1) * n_out for widths in nets for n_in, n_out in pairwise(widths))
     floats = {
         "the replay buffer (--buffer-size)": min(settings.buffer_size, settings.steps) * row,
-        "the networks (--hidden)": 12 * weights,  # 4 networks, 4 Adam moments, 4 temporaries
-        "a batch (--batch-size)": settings.batch_size * (2 * row + 6 * sum(widths)),
+        "the networks (--hidden)": 8 * weights,  # with targets, Adam's moments and temporaries
+        "a batch (--batch-size)": settings.batch_size * (2 * row + 3 * sum(map(sum, nets))),
     }
     needed, largest = 4 * sum(floats.values()), max(floats, key=floats.__getitem__)
     with suppress(MemoryError, ValueError):  # Windows and `ulimit -v` refuse the reservation

@@ -14,7 +14,7 @@ import ddpg_io
 from ddpg_io import DDPGError, Diverged
 from ddpg_np import Agent, Policy, Step
 from ddpg_tools import folder
-from ddpg_tools.config import Config
+from ddpg_tools.config import LENGTHS, PRESETS, Config
 from ddpg_tools.display import Display
 from ddpg_tools.environment import Environment
 from ddpg_tools.journal import ROW_EVERY, Journal, unusable_inputs
@@ -66,7 +66,10 @@ class Run:
 
     def begin(self) -> None:
         config, step, say = self.config, self.agent.steps, self.display.say
-        preset = config.preset.replace("auto", "general")
+        preset = config.preset
+        if preset == "auto":
+            overrides = PRESETS.get(self.env.task, {}).keys() - LENGTHS
+            preset = "this task's" if overrides else "general"
         how = f"resuming from step {step}" if step else f"{preset} settings"
         say(f"{self.env}, {config.steps} steps, seed {config.seed}: {how}")
         if self.journal.finished and step < config.steps and self.policy_step == step:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ddpg_io import DDPGError, PathLike, check_ends, checked, located, vector
+from ddpg_io import DDPGError, PathLike, check_ends, checked, located, reward
 from ddpg_np import Policy, Step, load
 from ddpg_tools.config import arguments
 from ddpg_tools.environment import Environment, Source
@@ -39,7 +39,7 @@ def play(policy: Policy | Act, env: Environment, episode: int) -> Iterator[Step]
             observation, r, terminated, truncated, info = env.step(np.array(a))
             check_ends(terminated, truncated)
             s2 = observe(observation)
-            yield Step(s, a, vector(r, 1, "reward").item(), s2, terminated, truncated, info)
+            yield Step(s, a, reward(r), s2, terminated, truncated, info)
             if terminated or truncated:
                 return
             s = s2

@@ -32,6 +32,8 @@ def test_a_checkpoint_of_format_1_learns_on_as_it_did_under_its_own_release():
         bounds = arrays["action_low"], arrays["action_high"]
         agent = Agent(3, *bounds, Settings(**meta["settings"] | {"steps": 200}))
         ddpg_io.fill(agent, (meta, arrays))
+    rows = agent.replay.rows  # that release drew its batches with `integers`
+    agent.replay.sample = lambda m, rng: agent.replay.split(rows[rng.integers(60, size=m)].T)
     for _ in range(10):  # these use the targets, the replay, the generator and Adam's moments
         agent.update()
     s = [0.6, 0.8, -3]
