@@ -53,9 +53,9 @@ def adam_steps(monkeypatch):
     """The (raw gradient, learning rate) of each Adam step. Adam itself would hide a wrong scale."""
     steps, step = [], Adam.step
 
-    def recorded(self, params, grad, lr):
+    def recorded(self, params, grad, lr, *decay):
         steps.append((grad.copy(), lr))
-        step(self, params, grad, lr)
+        step(self, params, grad, lr, *decay)
 
     monkeypatch.setattr(Adam, "step", recorded)
     return steps
@@ -178,6 +178,23 @@ def test_each_network_gets_its_own_decayed_rate(adam_steps, steps, lr_decay, sha
     assert [lr for _, lr in adam_steps] == pytest.approx([0.3 * share, 0.1 * share])
 
 
+def test_weight_decay_shrinks_the_critic_alone():
+    agent, twin = agent_with_experience(weight_decay=0.5), agent_with_experience(weight_decay=0)
+    before = agent.critic.params.copy()
+    agent.update()
+    twin.update()
+    shrunk = twin.critic.params - agent.critic.params
+    assert_allclose(shrunk, 0.5 * agent.settings.critic_lr * before, atol=1e-6)
+    assert_allclose(agent.actor.params, twin.actor.params, atol=1e-6)
+
+
+def test_the_critic_is_wider_unless_hidden_is_given():
+    assert (Settings().hidden, Settings().critic_hidden) == ((64, 64), (128, 128))
+    assert Settings(hidden=(9,)).critic_hidden == (9,)
+    critic = Agent(3, [-1], [1], Settings(critic_hidden=(7,), layer_norm=False)).critic
+    assert repr(critic) == "Dense[7, 5] → ReLU → Dense[1, 8]"
+
+
 def test_learning_starts_after_the_warm_up():
     waiting, learning = agent_with_experience(warmup=20), agent_with_experience(warmup=19)
     waiting.update()
@@ -239,7 +256,7 @@ def test_pink_noise_has_unit_variance_and_three_time_scales():
     noise, rng = Noise(200, "pink", 0), np.random.default_rng(0)
     x = np.array([noise.sample(rng) for _ in range(2300)])[300:]
     for lag in 0, 1, 10, 50:
-        expected = (0**lag + 0.8**lag + 0.98**lag) / 3
+        expected = (0**lag + 0.5**lag + 0.97**lag) / 3
         assert np.mean(x[lag:] * x[: len(x) - lag]) == pytest.approx(expected, abs=0.02)
 
 

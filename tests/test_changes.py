@@ -34,7 +34,8 @@ def edit(*changes):
 def test_the_core_trains_saves_and_loads_with_numpy_alone():
     edit()
     script = """
-import sys
+import os, sys
+os.environ["OMP_NUM_THREADS"] = "1"
 sys.modules.update(dict.fromkeys(["gymnasium", "ddpg_tools", "threadpoolctl", "train"]))
 from ddpg_np import Agent, Settings, interact, load
 
@@ -86,7 +87,7 @@ class StateDense(Dense):
 
 
 class Policy:'''
-CRITIC = "mlp([obs_dim + act_dim, *c.hidden, 1], rng, 3e-3, c.layer_norm)"
+CRITIC = "mlp([obs_dim + act_dim, *c.critic_hidden, 1], rng, 3e-3, c.layer_norm)"
 ACTIVATION = "else []), ReLU()]"
 
 

@@ -88,8 +88,10 @@ def test_settings_from_python_are_checked_too():
 
 
 @pytest.mark.parametrize("name", [name for name in PRESETS if "-v" in name])
-def test_a_known_task_changes_only_the_length_and_flags_override_it(name):
-    assert new_config({}, name, 1000, None).agent == Settings(steps=PRESETS[name]["steps"])
+def test_a_known_task_gets_its_preset_and_flags_override_it(name):
+    assert new_config({}, name, 1000, None) == Config(**PRESETS[name])
+    general = new_config({"preset": "general"}, name, 1000, None)
+    assert general.agent == Settings(steps=PRESETS[name]["steps"])
     assert new_config({"steps": 77}, name, 1000, None).steps == 77
 
 
@@ -97,9 +99,12 @@ def test_any_other_task_gets_the_general_defaults():
     assert new_config({}, "Other-v0", 0, None).agent == Settings()
 
 
-@pytest.mark.parametrize(("limit", "gamma"), [(5, 0.95), (200, 0.975), (5000, 0.99)])
-def test_gamma_follows_the_time_limit(limit, gamma):
-    assert train(max_episode_steps=limit, eval_every=0).policy.settings.gamma == gamma
+@pytest.mark.parametrize(
+    ("limit", "gamma", "n_step"), [(5, 0.97, 1), (500, 0.98, 3), (5000, 0.99, 3)]
+)
+def test_gamma_and_n_step_follow_the_time_limit(limit, gamma, n_step):
+    c = train(Toy, max_episode_steps=limit, eval_every=0).policy.settings
+    assert (c.gamma, c.n_step) == (gamma, n_step)
 
 
 @pytest.mark.filterwarnings("ignore:.*latest versioned")
@@ -139,7 +144,7 @@ def test_a_score_that_is_still_rising_ends_with_the_command_to_go_on(capsys, ris
 def test_plain_and_paper_have_no_additions(preset):
     c = new_config({"preset": preset}, "", 50, None)
     assert (c.normalize, c.lr_decay, c.n_step, c.layer_norm, c.tanh_penalty) == (0, 0, 1, 0, 0)
-    assert (c.noise_decay, c.gamma) == (0, 0.99)
+    assert (c.noise_decay, c.weight_decay, c.gamma, c.critic_hidden) == (0, 0, 0.99, c.hidden)
     assert c.noise != "pink"
 
 

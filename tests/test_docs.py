@@ -1,18 +1,23 @@
 """The docs' examples run, and the names and files that they point to exist."""
 
+import json
 import re
 from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import pytest
+from gymnasium.spaces import Box
+from numpy.testing import assert_allclose
 
 from ddpg_np import load
-from ddpg_tools import main
 from ddpg_tools.config import Config
-from tests.envs import ROOT, output_of
+from ddpg_tools.show import main as show
+from tests.envs import ROOT, Toy, output_of, train
+from tests.test_environments import BOXES
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def example(page, containing):
@@ -22,9 +27,9 @@ def example(page, containing):
 
 
 def test_the_readmes_own_loop_learns():
-    code = example("README.md", "agent.remember")
-    assert "15_000" in code
-    exec(code.replace("15_000", "3000"), names := {})
+    code = example("README.md", "in interact(")
+    assert "10_000" in code
+    exec(code.replace("10_000", "3000"), names := {})
     policy = load("policy.npz")
     assert names["agent"].updates > 1000
     upright, hanging = (policy.q([cos, 0, 0], [0]) for cos in (1, -1))
@@ -35,14 +40,42 @@ def test_the_readme_quotes_the_real_actor_gradient():
     assert example("README.md", "def actor_gradient") in (ROOT / "ddpg_np.py").read_text("utf-8")
 
 
-def test_the_worked_environment_learns_from_the_command_line(call):
-    Path("heater.py").write_text(example("docs/environments.md", "class Heater"), "utf-8")
-    status, out, _ = call(main, "--env", "heater:Heater-v0", "--steps", 3000, "--out", "run")
-    assert status == 0
-    assert float(re.search(r"score: (\S+)", out)[1]) > -40  # a steady half power scores under −100
-    code = example("docs/environments.md", "from ddpg_tools import train")
-    Path("train.py").write_text(code.replace("3000", "100"), "utf-8")
-    assert "Final noise-free score" in output_of("train.py")
+def test_the_tutorial_from_start_to_finish(call):
+    pytest.importorskip("matplotlib")
+    page = "docs/tutorial.md"
+    Path("tank.py").write_text(example(page, "class Tank"), "utf-8")
+    code = example(page, "def watch") + example(page, "init=")
+    Path("train.py").write_text(code.replace("3000", "100").replace("10000", "3000"), "utf-8")
+    out = output_of("train.py")
+    assert float(re.search(r"score: (\S+)", out)[1]) > -8  # a steady half flow scores about −40
+    assert "2 (at 0.5)" in out
+    assert call(show, "runs/tank", "--env-kwargs", '{"drain": 90}')[0] == 0
+    assert Path("tank.png").exists()
+
+
+def test_the_process_pool_recipe():
+    Path("tank.py").write_text(example("docs/tutorial.md", "class Tank"), "utf-8")
+    recipe = example("docs/tutorial.md", "ProcessPoolExecutor")
+    Path("seeds.py").write_text(recipe.replace("10000", "100"), "utf-8")
+    first, second = json.loads(output_of("seeds.py"))  # so nothing else was printed
+    assert first != second
+
+
+@pytest.mark.parametrize("normalize", [True, False])
+@pytest.mark.parametrize("actions", BOXES, ids=str)
+def test_the_forward_pass_to_hand_over_is_the_policys(actions, normalize):
+    exec(example("docs/tutorial.md", "def act("), names := {})
+    env = Toy(actions, Box(0, 99, (2,)), observe=lambda env: [env.t, 7])
+    result = train(env, hidden=(8, 5), normalize=normalize, actor_lr=0.02, eval_every=0)
+    file = dict(np.load(result.folder / "policy.npz"))
+    for s in [2, 7], [3, 50], [-40, 7]:  # the second input was constant in training
+        assert_allclose(names["act"](file, s), result.policy.act(s), atol=1e-4)
+
+
+def test_the_call_that_checks_a_live_agent(monkeypatch):
+    monkeypatch.setattr("tests.gradcheck.WORST", checked := {})
+    exec(example("docs/layers.md", "check_agent("), {})
+    assert len(checked) == 3
 
 
 def test_the_new_layer_passes_its_check_and_a_slip_does_not(monkeypatch):
@@ -69,6 +102,11 @@ def test_links_and_training_flags_exist(page):
     text = page.read_text("utf-8")
     for target in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / target).exists(), target
-    known = {spec.name.replace("_", "-") for spec in fields(Config)} | {"out", "resume", "help"}
+    known = {spec.name.replace("_", "-") for spec in fields(Config)} | {
+        "out",
+        "resume",
+        "help",
+        "quiet",
+    }
     for command in re.findall(r"(?:train\.py|ddpg-train) [^`\n]*", text):
         assert set(re.findall(r"--(?:no-)?([\w-]+)", command)) <= known, command

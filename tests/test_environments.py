@@ -33,7 +33,7 @@ BOXES = [
 @pytest.mark.parametrize("space", BOXES, ids=str)
 def test_actions_fit_the_box_and_the_executed_one_is_stored(space):
     env = Toy(space)  # it asserts that every action is in the box
-    result = train(env, noise_sigma=3, eval_every=0)
+    result = train(env, noise_sigma=9, noise="gaussian", eval_every=0)
     low, high, free = space.low.ravel(), space.high.ravel(), (space.low < space.high).ravel()
     received = np.array(env.received).reshape(60, -1)
     assert_array_equal([received.min(axis=0), received.max(axis=0)], [low, high])
