@@ -346,7 +346,7 @@ def _from_format_1(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
     new["scale.low"] = -new["scale.high"]
     values: dict[str, Any] = {"steps": state["steps"] if state else int(count), "scale.kept": []}
     values |= {"scale.count": int(count), "scale.reward": math.sqrt(meta["reward_square"]) or 1.0}
-    values["scale.rewarded"] = meta["reward_square"] > 0
+    values["scale.ceiling"] = 1e6 * math.sqrt(meta["reward_square"]) or 1e-25
     for name, sizes, block, end in [
         ("actor", [obs_dim, act_dim], "ReLU", " Penalty Tanh" if c["tanh_penalty"] else " Tanh"),
         ("critic", [obs_dim + act_dim, 1], "LayerNorm ReLU" if c["layer_norm"] else "ReLU", ""),
@@ -370,7 +370,8 @@ def _from_format_1(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
         run = meta["run"]
         run["config"] |= c | {"final_episodes": run["config"]["eval_episodes"]}
         scores = {row["step"]: x for row in run["rows"] if (x := row["eval_return"]) is not None}
-        run |= {"evaluated": max(scores, default=0), "best": max(scores.values(), default=None)}
+        best = sorted(scores.values())[-1:] * run["config"]["eval_episodes"]
+        run |= {"evaluated": max(scores, default=0), "best": best}
         run |= {"spent": 0, "finished": state["steps"] == c["steps"]}
     return meta | {"layout": "", "values": values}, new
 

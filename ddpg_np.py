@@ -21,7 +21,10 @@ from replay import Batch, Replay
 
 @dataclass(frozen=True)
 class Settings:
-    """The agent's settings: default, allowed values, meaning. Each is also a flag of train.py."""
+    """The agent's settings: default, allowed values, meaning. Each is also a flag of train.py.
+
+    Where a type stands in place of the default, `__post_init__` works the default out.
+    """
 
     seed: int = setting(0, "[0, inf)", "seed of the weights, noise, batches and environment")
     steps: int = setting(100_000, "[1, 1e12]", "environment steps, warm-up included")
@@ -35,9 +38,9 @@ class Settings:
     target_every: int = setting(1, "[1, inf)", "updates between moves of the targets, C")
     actor_lr: float = setting(1.5e-3, "[0, inf)", "the actor's learning rate")
     critic_lr: float = setting(2e-3, "[0, inf)", "the critic's learning rate")
-    critic_l2: float = setting(0.0, "[0, inf)", "λ in the critic's penalty (λ/2)|w|²")
+    critic_l2: float = setting(0.0, "[0, inf)", "l2 in the critic's penalty (l2/2)|w|²")
     noise: str = setting("pink", "pink|gaussian|ou", "exploration; ou is Ornstein-Uhlenbeck")
-    noise_sigma: float = setting(0.7, "[0, inf)", "the noise's first size, σ; actions span ±1")
+    noise_sigma: float = setting(0.7, "[0, inf)", "σ, the noise's first factor; actions span ±1")
     noise_theta: float = setting(0.15, "(0, 1]", "how fast ou noise returns to zero")
     # Additions to plain DDPG, as pink noise is. `--preset plain` turns them all off.
     normalize: bool = setting(True, "", "standardise observations and scale rewards")
@@ -73,7 +76,7 @@ def td_target(target_actor: Network, target_critic: Network, batch: Batch, gamma
 
 
 def critic_gradient(critic: Network, s: Array, a: Array, y: Array, l2: float) -> Array:
-    """∇w of (1/m) Σ (Q(s, a; w) − y)² + (λ/2)|w|², with y held constant."""
+    """∇w of (1/m) Σ (Q(s, a; w) − y)² + (l2/2)|w|², with y held constant."""
     q, tape = critic.forward(join(s, a))
     grad = critic.param_gradient(tape, 2 / q.size * (q - y))
     return grad + l2 * critic.params if l2 else grad
@@ -125,23 +128,28 @@ class Scale:
     def __init__(self, obs_dim: int) -> None:
         self.shift, self.gain = np.zeros((obs_dim, 1), "f4"), np.ones((obs_dim, 1), "f4")
         self.low, self.high = np.array(-3e38, "f4"), np.array(3e38, "f4")  # features are clipped
-        self.reward, self.rewarded = 1.0, False  # the rewards' unit, and whether one was ever seen
+        self.reward, self.ceiling = 1.0, 1e-25  # the rewards' unit, and a reward that outdates it
         self.count = 0  # the step of the last fit
-        self.kept: list[int] = []  # what fine-tuning leaves as it is; −1 is the reward
+        self.kept: list[int] = []  # what fine-tuning keeps while it still serves; −1 is the reward
 
     def fit(self, raw: Batch, step: int) -> None:
-        for i in set(range(len(raw.s))) - set(self.kept):
+        for i in range(len(raw.s)):
             x = raw.s[i].astype(float)
+            if i in self.kept:
+                if step < 50 or np.median(np.abs(x - self.shift[i]) * self.gain[i]) < self.high:
+                    continue
+                self.kept.remove(i)
             middle = np.median(x)
             gaps = np.sort(np.abs(x - middle))
             # Of the readings that differ from the median, distrust the farthest and 1% more.
             reach = gaps[max(0, len(x) - 2 - np.count_nonzero(gaps) // 100)]
             self.shift[i] = x.clip(middle - reach, middle + reach).mean()
-            self.gain[i] = 1.7 / reach if reach > 1e-30 else 0  # what never varied is ignored
-        if raw.r.any() and -1 not in self.kept:
+            # At 1.7, a uniform input has unit variance. What never varied is ignored.
+            self.gain[i] = 1.7 / reach if reach > 1e-30 else 0
+        size = float(np.sqrt(np.mean(np.square(raw.r / raw.k, dtype=float))))
+        if size > 1e-35 and (-1 not in self.kept or np.abs(raw.r).max() >= self.ceiling):
             # Rewards of about a tenth keep Q near the size of a new network's outputs.
-            self.reward = 10 * float(np.sqrt(np.mean(np.square(raw.r / raw.k, dtype=float))))
-            self.rewarded = True
+            self.reward, self.ceiling = 10 * size, 1e6 * size
         self.low[...], self.high[...], self.count = -5, 5, step
 
     def __call__(self, s: Array) -> Array:
@@ -227,7 +235,7 @@ class Agent(Policy):
         self.episode_steps += 1
         # The scale rests for the second half of the run, so that the networks can settle on it.
         stale = 1.1 * scale.count <= self.steps <= max(c.steps / 2, c.warmup + 1)
-        if c.normalize and (stale or (r and not scale.rewarded)):
+        if c.normalize and (stale or abs(r) > scale.ceiling):
             scale.fit(self.replay.everything(), self.steps)
         if terminated or truncated:
             self.end_episode()

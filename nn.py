@@ -1,6 +1,6 @@
 """Neural networks with handwritten backpropagation. Nothing here knows about RL.
 
-A batch is a matrix with one example in each column. For a scalar loss L, `dx` means ∂L/∂x and
+A batch is a matrix with m columns, one for each example. For a scalar loss L, `dx` means ∂L/∂x and
 has the shape of x. A forward pass returns its output and a tape: whatever its backward pass
 will need. Layers remember nothing about a call, so one call cannot spoil another's gradient.
 """
@@ -102,7 +102,10 @@ class Penalty(Layer):
 
 
 class LayerNorm(Layer):
-    """y = (x − mean x) / σ within each example, so dx = (dy − mean dy − y mean(dy y)) / σ."""
+    """y = (x − mean x) / σ within each example, for that example's standard deviation σ.
+
+    x reaches y directly, through the mean and through σ, so dx = (dy − mean dy − y mean(dy y)) / σ.
+    """
 
     def forward(self, x: Array) -> tuple[Array, tuple[Array, Array]]:
         mean = averager(len(x), x.dtype)

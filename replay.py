@@ -49,7 +49,10 @@ class Replay:
         return Batch(*[columns[part] for part in self.parts])
 
     def lengthen(self, count: int, gamma: float) -> None:
-        """For n-step returns: make the `count` transitions before the newest end where it does."""
+        """For n-step returns: make the `count` transitions before the newest end where it does.
+
+        So each one's reward grows from r₀ to r₀ + γ r₁ + … + γᵏ⁻¹ rₖ₋₁, one term at each step.
+        """
         r, s2 = self.parts[2].start, self.parts[3].start
         newest = (self.added - 1) % len(self.rows)
         for age in range(1, min(count + 1, len(self))):

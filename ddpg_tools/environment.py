@@ -19,6 +19,7 @@ from ddpg_io import DDPGError, Spaces
 GymEnv = gym.Env[Any, Any]
 Source = str | GymEnv | Callable[..., GymEnv]
 FROM_PYTHON = "<python>"  # the name of an environment that cannot be imported
+UNNAMED = FROM_PYTHON, "__main__:"  # another process cannot make these
 OLD_API = (
     "the environment follows the old Gym API: reset(seed=None, options=None) must return "
     "(observation, info), and step must return five values, with terminated and truncated"
@@ -160,7 +161,7 @@ def _make(source: Source, kwargs: dict[str, Any], limit: int) -> tuple[str, str,
         hint = ""
         if re.search(r"\.py\b|[/\\].*:", name):
             hint = " (write module:Class or module:Id, with no .py or folder)"
-        elif name.startswith((FROM_PYTHON, "__main__:")):
+        elif isinstance(source, str) and name.startswith(UNNAMED):
             raise DDPGError("this run began in Python: give env, or --env module:Class") from None
         raise DDPGError(f"cannot make the environment {name}{hint}: {error}") from error
     task = spec.id if (spec := env.unwrapped.spec) else ""  # "Pendulum" is "Pendulum-v1"

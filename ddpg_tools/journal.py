@@ -25,7 +25,7 @@ class Journal:
     seconds: float = 0
     evaluated: int = 0  # the step of the last evaluation
     spent: int = 0  # the environment steps of all evaluations
-    best: float | None = None
+    best: list[float] = field(default_factory=list)  # the returns of the best evaluation
     finished: bool = False
 
     def __post_init__(self) -> None:
@@ -63,7 +63,7 @@ class Journal:
     def evaluate(
         self, agent: Agent, env: Environment, config: Config, last: bool
     ) -> tuple[Score, bool]:
-        """The score, and whether it is the best yet on the starts that all evaluations share."""
+        """The score, and whether it is the best yet on the starts that both of them played."""
         usual = config.eval_episodes or min(max(config.steps // 50 // (env.limit or 1000), 2), 10)
         least = most = usual
         if last:  # by default, more episodes for as long as evaluation stays within its share
@@ -75,9 +75,10 @@ class Journal:
             while (n := len(score.returns)) < least or (n < most and score.steps < allowance):
                 score.add(play(agent, env, n))
         self.evaluated, self.spent = agent.steps, self.spent + score.steps
-        shared = fmean(score.returns[:usual])
-        self.best = shared if self.best is None else max(self.best, shared)
-        return score, shared == self.best
+        best = sum(new - old for new, old in zip(score.returns, self.best, strict=False)) >= 0
+        if best:
+            self.best = score.returns
+        return score, best
 
     def still_rising(self) -> bool:
         """Whether the last fifth of the returns beats the one before, by more than their noise."""

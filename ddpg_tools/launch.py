@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from ddpg_np import Agent, Policy, Step, interact, load
 from ddpg_tools import folder
 from ddpg_tools.config import Config, arguments, build, new_config, resumed_config
 from ddpg_tools.display import Display
-from ddpg_tools.environment import Environment, Source
+from ddpg_tools.environment import UNNAMED, Environment, Source
 from ddpg_tools.journal import Journal
 from ddpg_tools.process import check_memory, locked, one_thread
 from ddpg_tools.run import Result, Run
@@ -103,8 +103,12 @@ def _resume(
     config = resumed_config(saved, chosen, steps)
     source = config.env if source is None else source
     env = _environment(source, config, stack)
-    if isinstance(source, str) and config.env not in (source, env.name):
-        raise DDPGError(f"env is {config.env} in the saved run, so it cannot resume with {source}")
+    named = not any(name.startswith(UNNAMED) for name in (config.env, env.name))
+    if named and config.env not in (source, env.name):
+        raise DDPGError(
+            f"env is {config.env} in the saved run, so it cannot resume with {env.name}"
+        )
+    config = replace(config, env=env.name)
     load(checkpoint).spaces.require_same(env.spaces)
     agent = _agent(env, config)
     with ddpg_io.read(checkpoint) as contents:
@@ -151,5 +155,7 @@ def _take_over(agent: Agent, start: Policy) -> None:
             raise DDPGError(f"the {name} to fine-tune is {theirs}, but these settings give {ours}")
         ours.params[:] = getattr(agent, f"target_{name}").params[:] = theirs.params
     agent.scale = scale = start.scale
-    scale.kept = np.flatnonzero(scale.gain * scale.count).tolist() + [-1] * scale.rewarded
+    scale.kept = np.flatnonzero(scale.gain * scale.count).tolist()
+    if scale.reward != 1:  # it has seen a reward
+        scale.kept.append(-1)
     scale.count = 0

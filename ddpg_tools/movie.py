@@ -8,7 +8,7 @@ from contextlib import closing
 import gymnasium as gym
 import numpy as np
 
-from ddpg_io import DDPGError, replacing
+from ddpg_io import DDPGError, PathLike, replacing
 from ddpg_tools.environment import Environment
 from ddpg_tools.saved import SavedRun
 from ddpg_tools.scoring import play
@@ -35,7 +35,7 @@ def rendering(run: SavedRun, *modes: str) -> Environment:
     return run.environment(render_mode=usable[0])
 
 
-def save_gif(run: SavedRun, path: str, episode: int) -> None:
+def save_gif(run: SavedRun, path: PathLike, episode: int) -> None:
     from PIL import Image
 
     with closing(rendering(run, "rgb_array")) as env:

@@ -30,6 +30,7 @@ LINES = 7  # in a panel of one episode, at most
 
 def plot(runs: PathLike | Iterable[PathLike], path: PathLike, env: Source | None = None) -> None:
     """Draw run folders as `ddpg-show --plot` does. `env` is whatever `train` takes."""
+    path = Path(path).expanduser().absolute()  # before an environment can change the directory
     listed = [runs] if isinstance(runs, str | Path) or not isinstance(runs, Iterable) else runs
     opened = [SavedRun(run, env) for run in listed]
     if not opened:

@@ -69,7 +69,7 @@ class StopRequest:
     """Ctrl-C or SIGTERM. The run answers between episodes, or is interrupted if it is too slow."""
 
     def __init__(self) -> None:
-        self.signal = 0
+        self.signal, self.saving = 0, False
         self.timer = threading.Timer(GRACE_SECONDS, self._repeat)
 
     @contextmanager
@@ -89,9 +89,10 @@ class StopRequest:
                 self.timer.cancel()
 
     def _receive(self, number: int, frame: FrameType | None) -> None:
-        self.answer()  # asked twice: do not wait
-        self.signal = number
-        self.timer.start()
+        if not self.saving:  # the last save is what a stop is for, so nothing breaks it off
+            self.answer()  # asked twice: do not wait
+            self.signal = number
+            self.timer.start()
 
     def _repeat(self) -> None:
         if sys.platform == "win32":
@@ -101,7 +102,7 @@ class StopRequest:
 
     def answer(self) -> None:
         if number := self.signal:
-            self.timer.cancel()
+            self.saving = True
             raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
 
 

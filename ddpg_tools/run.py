@@ -58,7 +58,7 @@ class Run:
                 yield
                 self.finish()
             except BaseException as error:
-                self.request.timer.cancel()
+                self.request.saving = True
                 self.rescue(error)
                 raise
             finally:
@@ -183,15 +183,16 @@ class Run:
         if brief and isinstance(error, Exception):
             folder.clear(self.path)  # there is nothing to lose, so let the command be repeated
             return
-        note = f"Stopped at step {self.agent.steps}."
-        try:
-            if isinstance(error, Diverged):
-                raise error
-            self.save()
-        except DDPGError as failure:
-            cause = "" if failure is error else f", as this failed: {failure}"
-            note += f" The last good checkpoint stands{cause}."
-        note += f" To go on:\n  {self.command()}"
+        note, advice = f"Stopped at step {self.agent.steps}.", f"To go on:\n  {self.command()}"
+        if isinstance(error, Diverged):
+            sound = shlex.quote(str(self.path))
+            advice = f"To go on at lower rates from the last sound policy, pass --init {sound}"
+        else:
+            try:
+                self.save()
+            except DDPGError as failure:
+                note += f" The last checkpoint stands, as this failed: {failure}."
+        note += f" {advice}"
         if isinstance(error, Exception) and sys.version_info >= (3, 11):
             error.add_note(note)  # it then follows the traceback
         else:

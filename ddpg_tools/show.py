@@ -1,5 +1,6 @@
 """Evaluate saved runs without noise, and draw what they learned."""
 
+from pathlib import Path
 from statistics import fmean, median, pstdev
 
 from ddpg_tools import movie, plots
@@ -56,16 +57,18 @@ def show() -> None:
         raise DDPGError("--watch needs a display; --gif works without one")
     if args.gif:
         movie.prepare_offscreen()
+    # Paths are fixed first, because an environment may change the working directory.
+    plot, gif = (name and Path(name).expanduser().absolute() for name in (args.plot, args.gif))
     runs = [SavedRun(name, args.env, args.env_kwargs, args.max_episode_steps) for name in args.runs]
     numbers = range(args.start, args.start + args.episodes)
     for run in runs:
         run.play(numbers, keep=PLOTTED_EPISODES if args.plot else 0)
     print_scores(runs)
     if args.plot:
-        save_figure(plots.overview(runs), args.plot)
+        save_figure(plots.overview(runs), plot)
         print(f"Saved {args.plot}")
     if args.gif:
-        movie.save_gif(runs[0], args.gif, args.start)
+        movie.save_gif(runs[0], gif, args.start)
     if args.watch:
         movie.watch(runs[0], numbers)
 

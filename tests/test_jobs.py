@@ -71,6 +71,12 @@ def test_fine_tuning_picks_up_an_input_that_used_to_be_constant():
     assert gain[1] > first.policy.scale.gain[1] == 0
 
 
+def test_fine_tuning_refits_an_input_that_has_left_its_old_range():
+    first = train(Toy)
+    scale = train(Toy(observe=lambda env: [env.t + 50]), init=first.folder, steps=200).policy.scale
+    assert np.ptp(scale(np.float32([[50, 54]]))) > 3
+
+
 @pytest.mark.parametrize(
     ("job", "message"),
     [

@@ -282,3 +282,42 @@ def test_an_environment_that_changes_the_directory_does_not_move_the_run(tmp_pat
     result = train(lambda: os.chdir(elsewhere) or Toy(), out=out)
     assert load(result.folder / "policy.npz").steps == 60
     assert not list(elsewhere.iterdir())
+
+
+@posix
+def test_another_interrupt_does_not_break_off_the_last_save(monkeypatch):
+    savez = np.savez
+
+    def interrupt(*arguments, **arrays):
+        signal.raise_signal(signal.SIGINT)
+        savez(*arguments, **arrays)
+
+    def stop(agent, step):
+        if agent.steps == 30:
+            monkeypatch.setattr(np, "savez", interrupt)
+            signal.raise_signal(signal.SIGINT)
+
+    with pytest.raises(KeyboardInterrupt):
+        train(Toy, out="run", callback=stop)
+    assert load("run/checkpoint.npz").steps == 30
+
+
+class Other(Toy):
+    pass
+
+
+def test_a_resumed_run_keeps_to_its_environment_or_records_the_new_one():
+    train(Toy, out="named")
+    with pytest.raises(DDPGError, match=r"tests\.envs:Toy .* cannot resume with .*:Other"):
+        train(Other, resume="named")
+    train(Toy(), out="unnamed")
+    train("tests.envs:Toy", resume="unnamed")
+    assert folder.read_config(Path("unnamed")).env == "tests.envs:Toy"
+
+
+def test_best_is_judged_on_the_starts_that_two_evaluations_share():
+    def reward(env):  # the first start is easy, and the policy gets worse
+        return 100.0 * (env.np_random_seed == 10_000) - len(env.received) / 100
+
+    result = train(lambda: Toy(reward=reward), eval_every=20, final_episodes=1)
+    assert load(result.folder / "best.npz").steps == 20

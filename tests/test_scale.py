@@ -44,10 +44,11 @@ def test_constant_inputs_outliers_and_no_reward():
     assert scale.reward == 1
 
 
-def test_the_scale_rests_after_half_of_the_run_unless_the_first_reward_comes_later():
+@pytest.mark.parametrize("before", [0, 1e-60, 1e-25])
+def test_the_scale_rests_after_half_of_the_run_unless_real_rewards_come_later(before):
     agent, fits = Agent(1, [-1], [1], Settings(steps=1000, n_step=1)), set()
     for t in range(1000):
-        agent.remember([t], [0], 1e6 * (t >= 800), [t + 1], False, False)
+        agent.remember([t], [0], 1e6 if t >= 800 else before, [t + 1], False, False)
         fits.add(agent.scale.count)
     *_, resting, rewarded = sorted(fits)
     assert (450 < resting <= 500, rewarded) == (True, 801)

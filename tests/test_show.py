@@ -1,5 +1,6 @@
 """ddpg-show: its numbers, its pictures and its refusals. Pictures need the plot extra."""
 
+import os
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -165,3 +166,10 @@ def test_refusal(call, monkeypatch, spoil, arguments, cause):
     assert status != 0
     assert cause in err
     assert err.count("\n") == 1
+
+
+def test_a_figure_stays_put_when_the_environment_changes_the_directory(tmp_path):
+    pytest.importorskip("matplotlib")
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    ddpg_tools.plot(train(Toy).folder, "run.png", lambda: os.chdir(elsewhere) or Toy())
+    assert (tmp_path / "run.png").exists()
