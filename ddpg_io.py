@@ -370,9 +370,10 @@ def _from_format_1(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
         run = meta["run"]
         run["config"] |= c | {"final_episodes": run["config"]["eval_episodes"]}
         scores = {row["step"]: x for row in run["rows"] if (x := row["eval_return"]) is not None}
-        best = sorted(scores.values())[-1:] * run["config"]["eval_episodes"]
-        run |= {"evaluated": max(scores, default=0), "best": best}
-        run |= {"spent": 0, "finished": state["steps"] == c["steps"]}
+        episodes, finished = run["config"]["eval_episodes"], state["steps"] == c["steps"]
+        run |= {"evaluated": max(scores, default=0), "spent": 0}
+        run["best"] = sorted(scores.values())[-1:] * episodes
+        run["final"] = list(scores.values())[-1:] * episodes if finished else None
     return meta | {"layout": "", "values": values}, new
 
 

@@ -26,13 +26,13 @@ class Journal:
     evaluated: int = 0  # the step of the last evaluation
     spent: int = 0  # the environment steps of all evaluations
     best: list[float] = field(default_factory=list)  # the returns of the best evaluation
-    finished: bool = False
+    final: list[float] | None = None  # the last evaluation's returns, once the run has finished
 
     def __post_init__(self) -> None:
         self.started, self.episode_return = time.monotonic() - self.seconds, 0.0
 
     def add_step(self, step: Step) -> None:
-        self.finished, self.seconds = False, time.monotonic() - self.started
+        self.final, self.seconds = None, time.monotonic() - self.started
         self.episode_return += step.r
         if step.terminated or step.truncated:
             self.returns.append(self.episode_return)
@@ -64,12 +64,10 @@ class Journal:
         self, agent: Agent, env: Environment, config: Config, last: bool
     ) -> tuple[Score, bool]:
         """The score, and whether it is the best yet on the starts that both of them played."""
-        usual = config.eval_episodes or min(max(config.steps // 50 // (env.limit or 1000), 2), 10)
-        least = most = usual
+        most = episodes(config, env)
+        least = most if config.eval_episodes or env.limit else 1  # an episode may be very long
         if last:  # by default, more episodes for as long as evaluation stays within its share
-            least, most = config.final_episodes or 1, config.final_episodes or 100
-        elif not config.eval_episodes and not env.limit:  # an episode may be very long
-            least = 1
+            least, most = config.final_episodes or least, config.final_episodes or 100
         score, allowance = Score(), agent.steps / 5 - self.spent
         with aside():
             while (n := len(score.returns)) < least or (n < most and score.steps < allowance):
@@ -90,6 +88,11 @@ class Journal:
                 noise = np.sqrt(before.var() / len(before) + last.var() / len(last))
                 return bool(last.mean() - before.mean() > max(0.03 * gained, 2 * noise))
         return False
+
+
+def episodes(config: Config, env: Environment) -> int:
+    """How many episodes a row's score has. Every row uses the same starts, so that they compare."""
+    return config.eval_episodes or min(max(config.steps // 50 // (env.limit or 1000), 2), 10)
 
 
 @np.errstate(over="ignore", invalid="ignore")

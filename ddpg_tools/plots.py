@@ -78,7 +78,7 @@ def overview(runs: Sequence[SavedRun]) -> "Figure":
     middle = np.mean(critic.get_xlim())
     critic.axline((middle, middle), slope=1, color=GREY, label="exact (above: too high)")
     saturation.set(title="Action saturation", xlabel="environment steps", ylim=(-0.02, 1.02))
-    saturation.set(ylabel=f"share of actions past {SATURATED:.0%} of a bound")
+    saturation.set(ylabel=f"share past {SATURATED:.0%} of a bound")
     for axes in learning, critic, saturation:
         axes.locator_params(axis="x", nbins=5)
     learning.legend(loc="lower right")

@@ -17,7 +17,7 @@ from ddpg_tools import folder
 from ddpg_tools.config import LENGTHS, PRESETS, Config
 from ddpg_tools.display import Display
 from ddpg_tools.environment import Environment
-from ddpg_tools.journal import ROW_EVERY, Journal, unusable_inputs
+from ddpg_tools.journal import ROW_EVERY, Journal, episodes, unusable_inputs
 from ddpg_tools.process import StopRequest
 from ddpg_tools.scoring import CUT_SHORT
 
@@ -72,7 +72,7 @@ class Run:
             preset = "this task's" if overrides else "general"
         how = f"resuming from step {step}" if step else f"{preset} settings"
         say(f"{self.env}, {config.steps} steps, seed {config.seed}: {how}")
-        if self.journal.finished and step < config.steps and self.policy_step == step:
+        if self.journal.final is not None and step < config.steps and self.policy_step == step:
             kept = self.path / f"policy-{step}.npz"
             with ddpg_io.replacing(kept) as copy, (self.path / "policy.npz").open("rb") as file:
                 shutil.copyfileobj(file, copy)
@@ -84,7 +84,7 @@ class Run:
         folder.write_config(self.path, config)
         folder.write_progress(self.path, self.journal.rows)  # later rows will be repeated
         self.save_policy()
-        if step and not self.journal.finished:  # the stop may have broken off an evaluation
+        if step and self.journal.final is None:  # the stop may have broken off an evaluation
             self.report(between_episodes=True)
 
     def record(self, step: Step) -> None:
@@ -111,7 +111,8 @@ class Run:
             with self.undeterred():
                 folder.append_progress(self.path, row)
             every = ROW_EVERY * max(5, self.config.steps // 10 // ROW_EVERY)
-            if evaluating or (not self.config.eval_every and step % every == 0):
+            filler = not self.config.eval_every and step % every == 0 and step < self.config.steps
+            if evaluating or filler:
                 self.display.row(row)
 
     def evaluate(self, last: bool = False) -> list[float]:
@@ -155,28 +156,30 @@ class Run:
             self.save_at = started + max(CHECKPOINT_SECONDS, cost / CHECKPOINT_SHARE)
 
     def finish(self) -> None:
-        journal, say, episodes = self.journal, self.display.say, ""
-        if not journal.finished:
+        journal, say = self.journal, self.display.say
+        if journal.final is None:
             self.policy_step = 0
             self.save_policy()  # the last evaluation may be long
             returns = self.evaluate(last=True) if self.config.eval_every != 0 else []
-            self.display.row(journal.add_row(self.agent, fmean(returns) if returns else None))
-            journal.finished, episodes = True, f" (mean of {len(returns)} episodes)"
+            usual = returns[: episodes(self.config, self.eval_env)]
+            self.display.row(journal.add_row(self.agent, fmean(usual) if usual else None))
+            journal.final = returns
             self.save_checkpoint()
             with self.undeterred():
                 folder.write_progress(self.path, journal.rows)
         self.request.answer()
         for line in unusable_inputs(self.agent):
             say(line)
-        if self.result.score is not None:
-            say(f"Final noise-free score: {self.result.score:.5g}{episodes}")
+        if final := journal.final:
+            say(f"Final noise-free score: {fmean(final):.5g} (mean of {len(final)} episodes)")
         say(f"The run is in {self.path}")
         if self.agent.steps == self.config.steps and journal.still_rising():
             say(f"The score is still rising. To go on: {self.command(2 * self.config.steps)}")
 
     @property
     def result(self) -> Result:
-        return Result(self.agent, self.journal.rows[-1]["eval_return"], self.path)
+        final = self.journal.final
+        return Result(self.agent, fmean(final) if final else None, self.path)
 
     def rescue(self, error: BaseException) -> None:
         brief = not (self.first_step or self.agent.updates or self.journal.seconds > 5)

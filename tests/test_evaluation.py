@@ -9,6 +9,7 @@ import pytest
 import ddpg_tools
 from ddpg_tools import evaluate
 from ddpg_tools.errors import DDPGError
+from ddpg_tools.folder import read_progress
 from tests.envs import Toy, stored, train
 
 
@@ -43,6 +44,14 @@ def test_default_evaluation_takes_at_most_a_fifth_of_all_steps(monkeypatch, leng
     options = {"steps": 2000, "warmup": 1990, "max_episode_steps": limit}
     ddpg_tools.train(lambda: built.append(Toy(length=length)) or built[-1], **options)
     assert 100 < len(built[1].received) <= (2000 + len(built[1].received)) / 5
+
+
+def test_every_row_is_on_the_same_starts_though_the_final_score_has_more():
+    result = train(
+        lambda: Toy(reward=lambda env: env.np_random_seed % 10), eval_every=30, final_episodes=4
+    )
+    assert [row["eval_return"] for row in read_progress(result.folder)] == [5 * 0.5] * 2
+    assert result.score == 5 * 1.5
 
 
 def test_evaluate_takes_whatever_train_takes_and_repeats_its_score():
