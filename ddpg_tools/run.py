@@ -206,8 +206,8 @@ class Run:
         if self.from_python:
             total = f", steps={steps}" if steps else ""
             return f"ddpg_tools.train(env, resume={str(self.path)!r}{total})"
-        script = Path(sys.path[0], Path(sys.argv[0]).name)
-        ours = script == Path(ddpg_io.__file__).with_name("train.py")
+        script = Path(getattr(sys.modules["__main__"], "__file__", "")).resolve()
+        ours = script == Path(ddpg_io.__file__).resolve().with_name("train.py")
         words = ["python", sys.argv[0]] if ours else ["ddpg-train"]
         return shlex.join([*words, "--resume", str(self.path)]) + (
             f" --steps {steps}" if steps else ""

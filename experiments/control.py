@@ -35,7 +35,7 @@ LEARNERS = {
 }
 ACTOR_RATES, CRITIC_RATES, TUNING_SEEDS = [0.003, 0.01, 0.03, 0.1], [0.1, 0.3, 0.6], [100, 101]
 # (actor's rate, critic's rate), as chosen by --sweep.
-SWEPT = dict.fromkeys(LEARNERS, (0.03, 0.3))
+SWEPT = dict.fromkeys(LEARNERS, (0.03, 0.3)) | {"OffPAC": (0.01, 0.3)}
 ANGLES, SPEEDS = np.linspace(-np.pi, np.pi, 16, endpoint=False), np.linspace(-8, 8, 13)
 
 

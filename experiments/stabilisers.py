@@ -1,6 +1,6 @@
 """Why DDPG has target networks and replay: plain DDPG on Pendulum, with each taken away.
 
-Pendulum's rewards are never positive, so any Q above 0 is an error.
+Pendulum's rewards lie between −16.3 and 0, so at γ = 0.99 any true Q is between −1630 and 0.
 """
 
 import tempfile
@@ -46,13 +46,10 @@ def main() -> None:
     steps = runs["both"][0, 0]
     half = (len(steps) - 1) // 2
     print_table(
-        ["stabilisers", f"return at {steps[half]:.0f}", f"at {steps[-1]:.0f}", "highest mean Q"],
+        ["stabilisers", f"return at {steps[half]:.0f}", f"at {steps[-1]:.0f}", "mean Q then"],
         [
             [name]
-            + [
-                f"{x.min():.0f} to {x.max():.0f}"
-                for x in (r[:, 1, half], r[:, 1, -1], r[:, 2].max(1))
-            ]
+            + [f"{x.min():.0f} to {x.max():.0f}" for x in (r[:, 1, half], r[:, 1, -1], r[:, 2, -1])]
             for name, r in runs.items()
         ],
     )
@@ -67,7 +64,7 @@ def main() -> None:
             returns.lines[-1].set_label(name)
         values.axhline(0, color=GREY, lw=1)
         returns.set(xlabel="environment steps", ylabel="noise-free return (median, range)")
-        values.set(xlabel="environment steps", ylabel="mean Q (the true Q is below 0)")
+        values.set(xlabel="environment steps", ylabel="mean Q (a true Q is from −1630 to 0)")
         figure.legend(loc="outside upper center", ncols=3)
 
     common.plot(args.plot, 10, draw)
