@@ -142,7 +142,7 @@ class Scale:
             middle = np.median(x)
             gaps = np.sort(np.abs(x - middle))
             # Of the readings that differ from the median, distrust the farthest and 1% more.
-            reach = gaps[max(0, len(x) - 2 - np.count_nonzero(gaps) // 100)]
+            reach = gaps[max(0, len(x) - 2 - int(np.count_nonzero(gaps)) // 100)]
             self.shift[i] = x.clip(middle - reach, middle + reach).mean()
             # At 1.7, a uniform input has unit variance. What never varied is ignored.
             self.gain[i] = 1.7 / reach if reach > 1e-30 else 0

@@ -62,10 +62,14 @@ def cosine(x: Array, y: Array) -> float:
 
 def follow(actor_lr: float, updates: list[int], seed: int) -> Iterator[list[float]]:
     """The `COLUMNS`, after each of these numbers of updates."""
-    chosen = {"steps": WARMUP + updates[-1], "warmup": WARMUP, "seed": seed, "gamma": GAMMA}
-    agent = Agent(
-        2, [-1, -1], [1, 1], Settings(**PRESETS["plain"] | chosen | {"actor_lr": actor_lr})
-    )
+    chosen: dict[str, Any] = {
+        "steps": WARMUP + updates[-1],
+        "warmup": WARMUP,
+        "seed": seed,
+        "gamma": GAMMA,
+        "actor_lr": actor_lr,
+    }
+    agent = Agent(2, [-1, -1], [1, 1], Settings(**PRESETS["plain"] | chosen))
     for _ in interact(agent, Task()):
         if agent.updates in updates:
             actor, critic = (Network(x.layers, np.float64) for x in (agent.actor, agent.critic))

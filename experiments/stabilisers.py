@@ -30,7 +30,11 @@ VARIANTS: dict[str, dict[str, Any]] = {
 
 def learn(variant: str, steps: int, seed: int) -> Array:
     """Rows of steps, noise-free returns and mean Q, at ten points of one run."""
-    options = {"steps": steps, "eval_every": max(1, steps // 10), "eval_episodes": 10}
+    options: dict[str, Any] = {
+        "steps": steps,
+        "eval_every": max(1, steps // 10),
+        "eval_episodes": 10,
+    }
     with tempfile.TemporaryDirectory() as out:
         run = train(out=out, quiet=True, preset="plain", seed=seed, **options | VARIANTS[variant])
         rows = [row for row in read_progress(run.folder) if row["eval_return"] is not None]
