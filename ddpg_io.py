@@ -363,6 +363,9 @@ def _from_format_1(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
             values[f"{name}_adam.t"] = state["updates"]
     if state:
         values |= {"updates": state["updates"], "rng": state["rng"], "episode_steps": 0}
+        if state["updates"] and count:  # its networks go on with the scale that they learned on
+            values["scale.kept"] = np.flatnonzero(old["obs_var"]).tolist()
+            values["scale.kept"] += [-1] * (meta["reward_square"] > 0)
         values["replay.added"], new["noise.x"] = state["steps"], old["noise"][None]
         new["noise.keep"] = np.full((1, 1), 1 - c["noise_theta"] if c["noise"] == "ou" else 0)
         new["noise.weights"] = np.ones(1)

@@ -46,6 +46,8 @@ def test_a_run_of_format_1_resumes_and_shows(call):
     assert ddpg_tools.train(resume="run").score == pytest.approx(-1272.54, abs=0.01)
     assert ddpg_tools.train(resume="run", steps=70).policy.updates == 50
     assert [row["step"] for row in read_progress(Path("run"))] == [60, 70]
+    longer, old = ddpg_tools.train(resume="run", steps=200).policy, load(SAVED / "policy.npz")
+    assert (longer.scale.count > 70, longer.scale.reward) == (True, old.scale.reward)
 
 
 def test_a_policy_of_format_1_whose_warm_up_outlasted_its_run_opens():
