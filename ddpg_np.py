@@ -53,11 +53,12 @@ class Settings:
 
     def __post_init__(self) -> None:
         ddpg_io.check_settings(self)
-        warmup, critic = (
-            min(2500, self.steps // 10),
-            (128, 128) if self.hidden is None else self.hidden,
-        )
-        for name, value in ("warmup", warmup), ("hidden", (64, 64)), ("critic_hidden", critic):
+        defaults = {
+            "warmup": min(2500, self.steps // 10),
+            "hidden": (64, 64),
+            "critic_hidden": (128, 128) if self.hidden is None else self.hidden,
+        }
+        for name, value in defaults.items():
             if getattr(self, name) is None:
                 object.__setattr__(self, name, value)
         if self.warmup >= self.steps:
@@ -293,7 +294,7 @@ def interact(agent: Agent, env: Any) -> Iterator[Step]:
     with located(lambda: f"step {agent.steps + 1}"):
         while agent.steps < steps:
             agent.end_episode()  # 8. start afresh, even if the last episode was broken off
-            observation, info = env.reset(seed=2**30 + (offset + agent.steps) % 2**30)
+            observation, _ = env.reset(seed=2**30 + (offset + agent.steps) % 2**30)
             s, terminated, truncated = observe(observation), False, False
             while not (terminated or truncated or agent.steps == steps):
                 a = agent.explore(s)  # 1. act, with noise

@@ -11,6 +11,7 @@ from statistics import fmean, median
 from typing import Any, NamedTuple
 
 from bench import control
+from ddpg_np import Settings
 from ddpg_tools import evaluate, train
 from ddpg_tools.cli import Parser, parse, positive, whole
 from ddpg_tools.config import PRESETS
@@ -49,10 +50,8 @@ def trial(
     task: str, seed: int, share: float, episodes: int, options: dict[str, Any]
 ) -> tuple[float, int, float]:
     """The score, steps and seconds of one run."""
-    steps = round(
-        share * (50_000 if task in CONTROL else PRESETS.get(task, {}).get("steps", 100_000))
-    )
-    options = {"steps": steps, "eval_every": 0} | options
+    usual = 50_000 if task in CONTROL else PRESETS.get(task, {}).get("steps", Settings.steps)
+    options = {"steps": round(share * usual), "eval_every": 0} | options
     with tempfile.TemporaryDirectory() as out:
         run = train(task, out=out, seed=seed, quiet=True, **options)
         seconds = read_progress(run.folder)[-1]["seconds"] or 0

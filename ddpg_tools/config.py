@@ -15,14 +15,8 @@ PRESETS: dict[str, dict[str, Any]] = json.loads(
 )
 FREE_ON_RESUME = "steps", "checkpoint_every"
 LENGTHS = "steps", "eval_every", "eval_episodes", "final_episodes"
-INHERITED = (
-    "hidden",
-    "critic_hidden",
-    "layer_norm",
-    "tanh_penalty",
-    "normalize",
-    "gamma",
-)  # by --init
+# What --init takes from the policy that it fine-tunes.
+INHERITED = "hidden", "critic_hidden", "layer_norm", "tanh_penalty", "normalize", "gamma"
 
 
 @dataclass(frozen=True)
@@ -60,10 +54,10 @@ class Config(Settings):
 
 def new_config(chosen: dict[str, Any], task: str, limit: int, start: Policy | None) -> Config:
     """The user's choices, over a fine-tuned policy's, the preset's, the task's and the defaults."""
-    values = for_time_limit(limit) | PRESETS.get(task, {})
+    known = PRESETS.get(task, {})
     if (preset := chosen.get("preset", "auto")) != "auto":  # keep only how long the task takes
-        length = {name: values[name] for name in LENGTHS if name in values}
-        values = for_time_limit(limit) | length | PRESETS[preset]
+        known = {name: known[name] for name in LENGTHS if name in known} | PRESETS[preset]
+    values = for_time_limit(limit) | known
     if start:
         values |= {name: getattr(start.settings, name) for name in INHERITED} | {"warmup": 0}
     if "eval_episodes" in chosen:

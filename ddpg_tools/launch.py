@@ -96,10 +96,8 @@ def _resume(
     stack.enter_context(locked(path))
     with ddpg_io.read(checkpoint) as (meta, _):
         state, steps = meta["run"], meta["values"]["steps"]
-        saved, journal = (
-            state["config"],
-            Journal(**{f.name: state[f.name] for f in fields(Journal)}),
-        )
+        saved = state["config"]
+        journal = Journal(**{f.name: state[f.name] for f in fields(Journal)})
     config = resumed_config(saved, chosen, steps)
     source = config.env if source is None else source
     env = _environment(source, config, stack)

@@ -130,8 +130,6 @@ class Run:
         """A failed write in mid-run does not end the run: the next one may succeed."""
         try:
             yield
-        except Diverged:
-            raise
         except DDPGError as error:
             if not isinstance(error.__cause__, OSError):
                 raise
@@ -209,6 +207,7 @@ class Run:
         script = Path(getattr(sys.modules["__main__"], "__file__", "")).resolve()
         ours = script == Path(ddpg_io.__file__).resolve().with_name("train.py")
         words = ["python", sys.argv[0]] if ours else ["ddpg-train"]
-        return shlex.join([*words, "--resume", str(self.path)]) + (
-            f" --steps {steps}" if steps else ""
-        )
+        words += ["--resume", str(self.path)]
+        if steps:
+            words += ["--steps", str(steps)]
+        return shlex.join(words)
