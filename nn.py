@@ -207,7 +207,7 @@ class Adam:
             params *= 1 - lr * weight_decay
         params -= lr * m_hat / (np.sqrt(v_hat) + epsilon)
         if self.t % 100 == 0:
-            flush(self.m, self.v)
+            flush(self.m, self.v, params)
 
 
 def polyak(target: Array, online: Array, tau: float) -> None:
@@ -232,7 +232,7 @@ def averager(rows: int, dtype: DTypeLike) -> Callable[[Array], Array]:
     return np.full(rows, 1 / rows, dtype).dot
 
 
-def flush(*moments: Array) -> None:
-    """A dead ReLU's moments decay into subnormal floats, which are slow. Zero them first."""
-    for moment in moments:
-        moment[np.abs(moment) < 1e-25] = 0
+def flush(m: Array, v: Array, params: Array) -> None:
+    """A dead ReLU's moments and weights decay into subnormal floats, which are slow. Stop them."""
+    m[np.abs(m) < 1e-25] = v[v < 1e-25] = 0
+    params[np.abs(params) < 1e-15] = 1e-15  # not 0, or their targets would decay in turn

@@ -110,6 +110,16 @@ def test_adams_moments_never_turn_subnormal_behind_a_dead_unit():
         assert adam.m[0] == 0 or adam.m[0] >= np.finfo(np.float32).tiny
 
 
+def test_decaying_weights_and_their_targets_never_turn_subnormal():
+    x, target = np.ones((2, 1), np.float32)
+    adam = Adam(x)
+    for _ in range(2000):
+        adam.step(x, np.float32([0]), lr=0.1, weight_decay=0.9)
+        polyak(target, x, 0.5)
+        assert min(x[0], target[0]) >= np.finfo(np.float32).tiny
+    assert x[0] < 1e-14
+
+
 @given(tau=st.floats(0, 1), times=st.integers(1, 20))
 def test_polyak_closes_the_gap_by_tau_each_time(tau, times):
     target, online = np.array([4.0, -2.0, 7.0]), np.array([1.0, 3.0, 7.0])
