@@ -6,6 +6,7 @@ python -m bench.learning --share 0.5 --n-step 1
 
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 from importlib.util import find_spec
 from statistics import fmean, median
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from ddpg_tools import evaluate, train
 from ddpg_tools.cli import Parser, parse, positive, whole
 from ddpg_tools.config import PRESETS
 from ddpg_tools.display import print_table
+from ddpg_tools.environment import Environment
 from ddpg_tools.errors import report_errors
 from ddpg_tools.folder import read_progress
 
@@ -47,7 +49,7 @@ SUITE = CONTROL | {
 
 
 def trial(
-    task: str, seed: int, share: float, episodes: int, options: dict[str, Any]
+    task: str, seed: int, share: float, episodes: int | None, options: dict[str, Any]
 ) -> tuple[float, int, float]:
     """The score, steps and seconds of one run."""
     usual = 50_000 if task in CONTROL else PRESETS.get(task, {}).get("steps", Settings.steps)
@@ -55,6 +57,8 @@ def trial(
     with tempfile.TemporaryDirectory() as out:
         run = train(task, out=out, seed=seed, quiet=True, **options)
         seconds = read_progress(run.folder)[-1]["seconds"] or 0
+    with closing(Environment(task)) as env:
+        episodes = episodes or min(max(20_000 // (env.limit or 1000), 1), 100)
     return fmean(evaluate(run.policy, task, episodes)), run.policy.steps, seconds
 
 
@@ -65,7 +69,7 @@ def main() -> None:
     add("--seeds", type=positive, default=5, help="(default: %(default)s)")
     add("--first-seed", type=whole, default=0, help="0 to report; 100 and up to tune (default: 0)")
     add("--share", type=float, default=1, help="of each task's usual steps (default: 1)")
-    add("--episodes", type=positive, default=100, help="in each score (default: %(default)s)")
+    add("--episodes", type=positive, help="in each score (default: 100, or what fits 20,000 steps)")
     add("--jobs", type=positive, default=1, help="runs at once (default: 1)")
     args, passed_on = flags.parse_known_args()
     tasks, options = args.tasks or list(SUITE), parse(passed_on)
