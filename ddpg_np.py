@@ -31,25 +31,26 @@ class Settings:
     warmup: int = setting(int, "[0, inf)", "random first steps: 2500, or a tenth of a shorter run")
     hidden: tuple[int, ...] = setting(tuple, "[1, inf)", "widths of the hidden layers: 64 64")
     critic_hidden: tuple[int, ...] = setting(tuple, "[1, inf)", "128 128, unless hidden is given")
-    batch_size: int = setting(64, "[1, inf)", "transitions in each update, m")
+    batch_size: int = setting(96, "[1, inf)", "transitions in each update, m")
     buffer_size: int = setting(1_000_000, "[1, inf)", "most transitions kept for replay")
-    gamma: float = setting(0.99, "[0, 1]", "discount, γ")
-    tau: float = setting(0.02, "(0, 1]", "how far the targets move toward the networks, τ")
+    gamma: float = setting(float, "[0, 1]", "discount, γ: 1 − 1000/steps, within 0.98 to 0.995")
+    tau: float = setting(0.04, "(0, 1]", "how far the targets move toward the networks, τ")
     target_every: int = setting(1, "[1, inf)", "updates between moves of the targets, C")
     actor_lr: float = setting(1.5e-3, "[0, inf)", "the actor's learning rate")
     critic_lr: float = setting(2e-3, "[0, inf)", "the critic's learning rate")
     critic_l2: float = setting(0.0, "[0, inf)", "l2 in the critic's penalty (l2/2)|w|²")
     noise: str = setting("pink", "pink|gaussian|ou", "exploration; ou is Ornstein-Uhlenbeck")
-    noise_sigma: float = setting(0.7, "[0, inf)", "σ, the noise's first factor; actions span ±1")
+    noise_sigma: float = setting(0.75, "[0, inf)", "σ, the noise's first factor; actions span ±1")
     noise_theta: float = setting(0.15, "(0, 1]", "how fast ou noise returns to zero")
     # Additions to plain DDPG, as pink noise is. `--preset plain` turns them all off.
     normalize: bool = setting(True, "", "standardise observations and scale rewards")
-    lr_decay: float = setting(0.7, "[0, 1]", "last share of the run, in which the rates fall to 0")
-    noise_decay: float = setting(0.83, "[0, 1]", "share of σ that is gone by half of the run")
+    lr_decay: float = setting(0.5, "[0, 1]", "last share of the run, in which the rates fall to 0")
+    noise_decay: float = setting(0.8, "[0, 1]", "share of σ that is gone after noise_steps")
+    noise_steps: int = setting(int, "[1, inf)", "steps in which σ narrows: 25000, or a shorter run")
     n_step: int = setting(3, "[1, 100]", "real rewards in the target before it bootstraps")
-    layer_norm: bool = setting(True, "", "normalise the critic's hidden layers")
+    layer_norm: bool = setting(False, "", "normalise the critic's hidden layers")
     weight_decay: float = setting(0.05, "[0, 1]", "shrinks the critic's weights, times its rate")
-    tanh_penalty: float = setting(3e-4, "[0, inf)", "cost on tanh's input, against saturation")
+    tanh_penalty: float = setting(1e-3, "[0, inf)", "cost on tanh's input, against saturation")
 
     def __post_init__(self) -> None:
         ddpg_io.check_settings(self)
@@ -57,6 +58,9 @@ class Settings:
             "warmup": min(2500, self.steps // 10),
             "hidden": (64, 64),
             "critic_hidden": (128, 128) if self.hidden is None else self.hidden,
+            # More experience can support a longer view: γ looks about 1/(1 − γ) steps ahead.
+            "gamma": round(min(max(1 - 1000 / self.steps, 0.98), 0.995), 4),
+            "noise_steps": min(25_000, self.steps),
         }
         for name, value in defaults.items():
             if getattr(self, name) is None:
@@ -217,7 +221,7 @@ class Agent(Policy):
         c = self.settings
         if self.steps < c.warmup:
             return self.spaces.to_env(self.rng.uniform(-1, 1, self.spaces.act_dim))
-        sigma = c.noise_sigma * (1 - c.noise_decay * min(1, 2 * self.steps / c.steps))
+        sigma = c.noise_sigma * (1 - c.noise_decay * min(1, self.steps / c.noise_steps))
         a = self.actor(self.features(observation))[:, 0]
         return self.spaces.to_env(a + sigma * self.noise.sample(self.rng))  # `to_env` clips
 

@@ -35,7 +35,7 @@ def score(env: GymEnv, seed: int, normalize: bool) -> float:
     """The mean return on 100 starts, after a run of Pendulum's usual length."""
     with tempfile.TemporaryDirectory() as out:
         policy = train(
-            env, out=out, seed=seed, steps=8500, normalize=normalize, eval_every=0, quiet=True
+            env, out=out, seed=seed, steps=10_000, normalize=normalize, eval_every=0, quiet=True
         ).policy
     return fmean(evaluate(policy, env, 100))
 

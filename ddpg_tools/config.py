@@ -14,7 +14,8 @@ PRESETS: dict[str, dict[str, Any]] = json.loads(
     Path(__file__).with_name("presets.json").read_text(encoding="utf-8")
 )
 FREE_ON_RESUME = "steps", "checkpoint_every"
-LENGTHS = "steps", "eval_every", "eval_episodes", "final_episodes"
+# In episodes of under 100 steps, the exploration in an n-step return costs more than it gains.
+FOR_SHORT_EPISODES = {"gamma": 0.97, "n_step": 1}
 # What --init takes from the policy that it fine-tunes.
 INHERITED = "hidden", "critic_hidden", "layer_norm", "tanh_penalty", "normalize", "gamma"
 
@@ -25,9 +26,9 @@ class Config(Settings):
     env_kwargs: str = setting("{}", "", "the environment's arguments, as a JSON object")
     max_episode_steps: int = setting(0, "[0, inf)", "time limit; 0 keeps the environment's own")
     preset: str = setting(
-        "auto",
-        "auto|general|plain|paper",
-        "general is the defaults shown here, auto adds overrides for two tasks, "
+        "general",
+        "general|auto|plain|paper",
+        "general and auto are the defaults shown here, "
         "plain turns off every addition, paper follows the 2015 paper",
     )
     init: str = setting("", "", "a saved policy to fine-tune")
@@ -54,10 +55,8 @@ class Config(Settings):
 
 def new_config(chosen: dict[str, Any], task: str, limit: int, start: Policy | None) -> Config:
     """The user's choices, over a fine-tuned policy's, the preset's, the task's and the defaults."""
-    known = PRESETS.get(task, {})
-    if (preset := chosen.get("preset", "auto")) != "auto":  # keep only how long the task takes
-        known = {name: known[name] for name in LENGTHS if name in known} | PRESETS[preset]
-    values = for_time_limit(limit) | known
+    values = (FOR_SHORT_EPISODES if 0 < limit < 100 else {}) | PRESETS.get(task, {})
+    values |= PRESETS.get(chosen.get("preset", ""), {})
     if start:
         values |= {name: getattr(start.settings, name) for name in INHERITED} | {"warmup": 0}
     if "eval_episodes" in chosen:
@@ -65,14 +64,6 @@ def new_config(chosen: dict[str, Any], task: str, limit: int, start: Policy | No
     if values.get("warmup", 0) >= (values | chosen).get("steps", Settings.steps):
         values["warmup"] = None  # a short trial run
     return build(values | chosen)
-
-
-def for_time_limit(limit: int) -> dict[str, Any]:
-    """γ looks a tenth of the limit ahead, within reason. Short episodes need no n-step returns."""
-    if not limit:
-        return {}
-    gamma = round(min(max(1 - 10 / limit, 0.97), Settings.gamma), 4)
-    return {"gamma": gamma, "n_step": 1 if limit < 100 else Settings.n_step}
 
 
 def resumed_config(saved: dict[str, Any], chosen: dict[str, Any], steps_done: int) -> Config:

@@ -14,7 +14,7 @@ import ddpg_io
 from ddpg_io import DDPGError, Diverged
 from ddpg_np import Agent, Policy, Step
 from ddpg_tools import folder
-from ddpg_tools.config import LENGTHS, PRESETS, Config
+from ddpg_tools.config import Config
 from ddpg_tools.display import Display
 from ddpg_tools.environment import Environment
 from ddpg_tools.journal import ROW_EVERY, Journal, episodes, unusable_inputs
@@ -66,11 +66,7 @@ class Run:
 
     def begin(self) -> None:
         config, step, say = self.config, self.agent.steps, self.display.say
-        preset = config.preset
-        if preset == "auto":
-            overrides = PRESETS.get(self.env.task, {}).keys() - LENGTHS
-            preset = "this task's" if overrides else "general"
-        how = f"resuming from step {step}" if step else f"{preset} settings"
+        how = f"resuming from step {step}" if step else f"{config.preset} settings"
         say(f"{self.env}, {config.steps} steps, seed {config.seed}: {how}")
         if self.journal.final is not None and step < config.steps and self.policy_step == step:
             kept = self.path / f"policy-{step}.npz"

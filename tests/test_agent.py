@@ -261,8 +261,10 @@ def test_pink_noise_has_unit_variance_and_three_time_scales():
 
 
 @pytest.mark.parametrize(("step", "sigma"), [(0, 0.1), (25, 0.07), (50, 0.04), (99, 0.04)])
-def test_the_noise_narrows_over_the_first_half_of_the_run(step, sigma):
-    settings = Settings(steps=100, warmup=0, noise="gaussian", noise_sigma=0.1, noise_decay=0.6)
+def test_the_noise_narrows_and_then_holds(step, sigma):
+    settings = Settings(
+        warmup=0, noise="gaussian", noise_sigma=0.1, noise_decay=0.6, noise_steps=50
+    )
     agent = Agent(1, [-1] * 2000, [1] * 2000, settings)
     agent.steps = step
     assert np.std(agent.explore([0]) - agent.act([0])) == pytest.approx(sigma, rel=0.06)

@@ -11,7 +11,7 @@ import pytest
 import ddpg_tools
 from ddpg_np import Settings
 from ddpg_tools import cli, evaluate
-from ddpg_tools.config import PRESETS, Config, new_config
+from ddpg_tools.config import PRESETS, Config, new_config, resumed_config
 from ddpg_tools.errors import DDPGError
 from ddpg_tools.folder import read_config
 from tests.envs import ROOT, Toy, output_of, train
@@ -88,23 +88,35 @@ def test_settings_from_python_are_checked_too():
 
 
 @pytest.mark.parametrize("name", [name for name in PRESETS if "-v" in name])
-def test_a_known_task_gets_its_preset_and_flags_override_it(name):
-    assert new_config({}, name, 1000, None) == Config(**PRESETS[name])
-    general = new_config({"preset": "general"}, name, 1000, None)
-    assert general.agent == Settings(steps=PRESETS[name]["steps"])
-    assert new_config({"steps": 77}, name, 1000, None).steps == 77
+@pytest.mark.parametrize("chosen", [{}, {"preset": "auto"}, {"preset": "general"}])
+def test_a_known_task_gets_its_length_and_no_other_setting(name, chosen):
+    assert new_config(chosen, name, 1000, None).agent == Settings(steps=PRESETS[name]["steps"])
+    assert new_config(chosen | {"steps": 77}, name, 1000, None).steps == 77
 
 
 def test_any_other_task_gets_the_general_defaults():
     assert new_config({}, "Other-v0", 0, None).agent == Settings()
 
 
-@pytest.mark.parametrize(
-    ("limit", "gamma", "n_step"), [(5, 0.97, 1), (500, 0.98, 3), (5000, 0.99, 3)]
-)
-def test_gamma_and_n_step_follow_the_time_limit(limit, gamma, n_step):
+@pytest.mark.parametrize(("limit", "gamma", "n_step"), [(99, 0.97, 1), (100, 0.98, 3)])
+def test_short_episodes_get_a_short_view(limit, gamma, n_step):
     c = train(Toy, max_episode_steps=limit, eval_every=0).policy.settings
     assert (c.gamma, c.n_step) == (gamma, n_step)
+
+
+@pytest.mark.parametrize(
+    ("steps", "gamma", "noise_steps"),
+    [(500, 0.98, 500), (50_000, 0.98, 25_000), (100_000, 0.99, 25_000), (10**6, 0.995, 25_000)],
+)
+def test_gamma_and_the_noise_follow_the_runs_length(steps, gamma, noise_steps):
+    c = new_config({"steps": steps}, "", 1000, None)
+    assert (c.gamma, c.noise_steps) == (gamma, noise_steps)
+
+
+def test_an_extended_run_keeps_the_gamma_and_noise_that_it_began_with():
+    saved = new_config({"steps": 10_000}, "", 1000, None).as_dict()
+    c = resumed_config(saved, {"steps": 300_000}, 10_000)
+    assert (c.steps, c.gamma, c.noise_steps) == (300_000, 0.98, 10_000)
 
 
 @pytest.mark.filterwarnings("ignore:.*latest versioned")
