@@ -96,7 +96,7 @@ def test_runs_are_grouped_by_what_differs_besides_the_seed(call):
     runs = [SavedRun(train(Toy, **case).folder, None) for case in cases]
     assert groups(runs) == {"gamma=0.9": runs[:2], "gamma=0.99": runs[2:]}
     plain = SavedRun(train(Toy, preset="plain").folder, None)
-    assert list(groups([runs[2], plain])) == ["preset=auto", "preset=plain"]
+    assert list(groups([runs[2], plain])) == ["preset=general", "preset=plain"]
     assert "Over the 2 runs with gamma=0.9:" in call(main, *(run.folder for run in runs))[1]
 
 
