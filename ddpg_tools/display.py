@@ -15,6 +15,7 @@ class Display:
         self.terminal = not quiet and sys.stdout.isatty()
         self.started = self.drawn = time.monotonic()
         self.width = 0  # of the live line now on the screen
+        self.last_row = ""  # a run can be stopped on a step that was just reported
 
     def say(self, text: str) -> None:
         self._write(f"{self._erase()}{text}\n")
@@ -24,7 +25,9 @@ class Display:
         cells = [
             f"{label} {row[name]:<9.4g}" for name, label in names.items() if row[name] is not None
         ]
-        self.say(f"step {row['step']:<8} {' '.join(cells)} {row['seconds']:.0f} s")
+        if (line := f"step {row['step']:<8} {' '.join(cells)}") != self.last_row:
+            self.say(f"{line} {row['seconds']:.0f} s")
+        self.last_row = line
 
     def tick(self, step: int) -> None:
         if self.terminal and (now := time.monotonic()) > self.drawn + 0.2:

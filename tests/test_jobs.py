@@ -34,6 +34,13 @@ def test_a_callback_sees_each_training_step_and_can_finish_the_run():
     assert train(Informative, resume=result.folder).policy.steps == 60
 
 
+@pytest.mark.parametrize(("stop", "printed"), [(32, [16, 32]), (35, [16, 32, 35])])
+def test_a_stopped_run_prints_each_step_once(capsys, stop, printed):
+    train(Toy, callback=lambda agent, step: agent.steps == stop, eval_every=16)
+    lines = capsys.readouterr().out.splitlines()
+    assert [int(line.split()[1]) for line in lines if line.startswith("step ")] == printed
+
+
 def test_an_exception_in_a_callback_loses_no_work():
     with pytest.raises(ZeroDivisionError):
         train(Toy, out="run", callback=lambda agent, step: 0 / (agent.steps - 35))
