@@ -15,8 +15,8 @@ from ddpg_tools.display import print_table
 from ddpg_tools.errors import DDPGError, report_errors
 from ddpg_tools.figures import BLUE, GREEN, ORANGE
 from ddpg_tools.plots import draw_curve
-from dpg import Array, fit_critic
 from experiments import common
+from experiments.dpg import Array, fit_critic
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -15,14 +15,13 @@ from typing import TYPE_CHECKING
 import gymnasium as gym
 import numpy as np
 
-import dpg
 from ddpg_tools import evaluate, train
 from ddpg_tools.cli import positive
 from ddpg_tools.display import print_table
 from ddpg_tools.errors import report_errors
 from ddpg_tools.figures import BLUE, GREY
-from dpg import Array
-from experiments import common
+from experiments import common, dpg
+from experiments.dpg import Array
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

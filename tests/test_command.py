@@ -170,6 +170,6 @@ def test_the_paper_preset_is_the_papers():
 def test_a_users_script_may_be_called_train_py():
     Path("train.py").write_text(
         "import sys\nfrom ddpg_tools import train\nfrom tests.envs import TINY, Toy\n"
-        "print(train(Toy, **TINY).score, {'matplotlib', 'PIL', 'dpg'} & set(sys.modules))"
+        "print(train(Toy, **TINY).score, {'matplotlib', 'PIL', 'experiments'} & set(sys.modules))"
     )
     assert output_of("train.py").endswith("5.0 set()\n")

@@ -8,8 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-import dpg
-from experiments import bandit, limit, theorem
+from experiments import bandit, dpg, limit, theorem
 
 GAMMA = 0.5
 B = np.array([[1, 0.5], [0, 1]])

@@ -105,7 +105,7 @@ def test_loading_needs_only_numpy_and_imports_nothing_that_the_file_names():
     )
     train("named:N-v0", out="run")
     script = "import sys, ddpg_np; ddpg_np.load('run/checkpoint.npz'); print(*sys.modules)"
-    assert not {"named", "gymnasium", "train", "dpg"} & set(output_of("-c", script).split())
+    assert not {"named", "gymnasium", "train", "experiments"} & set(output_of("-c", script).split())
 
 
 def test_a_saved_policy_refuses_a_wrong_observation():

@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given, reject
 from hypothesis import strategies as st
 
-import dpg
 from ddpg_np import Agent, Settings
+from experiments import dpg
 from experiments.bandit import gaussian_score
 from nn import Dense, LayerNorm, Network, ReLU, Tanh
 from tests import gradcheck
