@@ -81,24 +81,10 @@ class Tanh(Layer):
     """y = tanh(x), so dx = dy (1 − y²)."""
 
     def forward(self, x: Array) -> tuple[Array, Array]:
-        y = np.tanh(x)
-        return y, y
-
-    def backward(self, y: Array, dy: Array) -> Array:
-        return dy * (1 - y * y)
-
-
-class Penalty(Layer):
-    """y = x, but it adds (λ/m) Σ x² to the loss L, so dx = dy + 2λx/m. That keeps x near zero."""
-
-    def __init__(self, weight: float) -> None:
-        self.weight = weight
-
-    def forward(self, x: Array) -> tuple[Array, Array]:
-        return x, x
+        return np.tanh(x), x
 
     def backward(self, x: Array, dy: Array) -> Array:
-        return dy + 2 * self.weight / x.shape[1] * x
+        return dy * (1 - np.tanh(x) ** 2)
 
 
 class LayerNorm(Layer):
@@ -176,15 +162,12 @@ def flatten(arrays: Sequence[Array]) -> Array:
 
 
 def mlp(
-    sizes: Sequence[int],
-    rng: np.random.Generator,
-    last_limit: float | None = None,
-    norm: bool = False,
+    sizes: Sequence[int], rng: np.random.Generator, last_limit: float | None = None
 ) -> list[Layer]:
     """The layers of a multilayer perceptron: Dense, ReLU, Dense, ReLU, …, Dense."""
     layers: list[Layer] = []
     for n_in, n_out in pairwise(sizes[:-1]):
-        layers += [Dense(n_in, n_out, rng), *([LayerNorm()] if norm else []), ReLU()]
+        layers += [Dense(n_in, n_out, rng), ReLU()]
     return [*layers, Dense(sizes[-2], sizes[-1], rng, last_limit)]
 
 
@@ -196,18 +179,16 @@ class Adam:
         self.v = np.zeros_like(params)  # and of its square
         self.t = 0
 
-    def step(self, params: Array, grad: Array, lr: float, weight_decay: float = 0) -> None:
+    def step(self, params: Array, grad: Array, lr: float) -> None:
         beta1, beta2, epsilon = 0.9, 0.999, 1e-8
         self.t += 1
         self.m += (1 - beta1) * (grad - self.m)
         self.v += (1 - beta2) * (grad * grad - self.v)
         m_hat = self.m / (1 - beta1**self.t)  # both averages began at 0: undo that bias
         v_hat = self.v / (1 - beta2**self.t)
-        if weight_decay:  # kept apart from the gradient, as in AdamW (Loshchilov and Hutter, 2019)
-            params *= 1 - lr * weight_decay
         params -= lr * m_hat / (np.sqrt(v_hat) + epsilon)
         if self.t % 100 == 0:
-            flush(self.m, self.v, params)
+            avoid_subnormals(self.m, self.v, params)
 
 
 def polyak(target: Array, online: Array, tau: float) -> None:
@@ -232,7 +213,7 @@ def averager(rows: int, dtype: DTypeLike) -> Callable[[Array], Array]:
     return np.full(rows, 1 / rows, dtype).dot
 
 
-def flush(m: Array, v: Array, params: Array) -> None:
+def avoid_subnormals(m: Array, v: Array, params: Array) -> None:
     """A dead ReLU's moments and weights decay into subnormal floats, which are slow. Stop them."""
     m[np.abs(m) < 1e-25] = v[v < 1e-25] = 0
     params[np.abs(params) < 1e-15] = 1e-15  # not 0, or their targets would decay in turn

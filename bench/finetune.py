@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import fmean, median
 from typing import Any
 
-from ddpg_np import Policy
+from ddpg_np import Agent
 from ddpg_tools import evaluate, train
 from ddpg_tools.cli import Parser, positive
 from ddpg_tools.display import print_table
@@ -14,7 +14,7 @@ from ddpg_tools.errors import report_errors
 HEAVIER, STEPS = {"g": 15}, [500, 2000]
 
 
-def score(policy: Policy) -> float:
+def score(policy: Agent) -> float:
     return fmean(evaluate(policy, "Pendulum-v1", 50, env_kwargs=HEAVIER))
 
 

@@ -1,4 +1,4 @@
-"""Stable-Baselines3's DDPG and our plain agent, given the same weights and the same batches.
+"""Stable-Baselines3's DDPG and our `DDPG`, given the same weights and the same batches.
 
 Each figure is the distance between the two libraries' weights, over the distance that ours moved.
 """
@@ -11,9 +11,8 @@ from unittest.mock import patch
 import gymnasium as gym
 import numpy as np
 
-from ddpg_np import Agent, Settings, interact
+from ddpg_np import DDPG
 from ddpg_tools.cli import Parser, positive
-from ddpg_tools.config import PRESETS
 from ddpg_tools.display import print_table
 from ddpg_tools.errors import DDPGError, report_errors
 from nn import Array, Network, flatten
@@ -42,16 +41,14 @@ def main() -> None:
     if not find_spec("stable_baselines3"):
         raise DDPGError("this needs the witness: pip install stable-baselines3")
     sb3, torch = map(importlib.import_module, ["stable_baselines3", "torch"])
-    chosen = {"steps": 1000 + updates, "warmup": 1000, "actor_lr": RATE, "critic_lr": RATE}
-    c, env = Settings(**PRESETS["plain"] | chosen), gym.make("Pendulum-v1")
-    agent = Agent(3, [-2], [2], c)
+    agent, env = DDPG(3, [-2], [2], actor_lr=RATE, critic_lr=RATE), gym.make("Pendulum-v1")
     peer = sb3.DDPG(
         "MlpPolicy",
         env,
         RATE,
-        tau=c.tau,
-        gamma=c.gamma,
-        policy_kwargs={"net_arch": list(c.hidden)},
+        tau=agent.tau,
+        gamma=agent.gamma,
+        policy_kwargs={"net_arch": list(agent.hidden)},
         device="cpu",
     )
     peer.set_logger(sb3.common.logger.Logger(None, []))
@@ -64,20 +61,24 @@ def main() -> None:
     start = {name: ours.params.copy() for name, (ours, _) in pairs.items()}
     for ours, theirs in pairs.values():
         give(ours, theirs)
-    sample = agent.replay.sample
+    batch = agent.replay.batch
 
-    def shared_sample(m: int, rng: np.random.Generator) -> Any:
+    def shared_batch(rows: Array) -> Any:
         """Our agent's next batch, from which the peer takes one update first."""
-        b = sample(m, rng)
+        b = batch(rows)
         tensors = [torch.tensor(x.T) for x in (b.s, b.a, b.s2, b.terminated, b.r)]
         samples = sb3.common.type_aliases.ReplayBufferSamples(*tensors)
         with patch.object(peer.replay_buffer, "sample", return_value=samples):
-            peer.train(gradient_steps=1, batch_size=m)
+            peer.train(gradient_steps=1, batch_size=len(rows))
         return b
 
-    with patch.object(agent.replay, "sample", shared_sample):
-        for _ in interact(agent, env):
-            pass
+    with patch.object(agent.replay, "batch", shared_batch):
+        s, _ = env.reset(seed=0)
+        while agent.updates < updates:
+            s2, r, terminated, truncated, _ = env.step(a := agent.explore(s))
+            agent.remember(s, a, float(r), s2, terminated, truncated)
+            agent.update()
+            s = env.reset()[0] if truncated else s2
     rows = []
     for name, (ours, theirs) in pairs.items():
         moved, apart = (np.linalg.norm(ours.params - x) for x in (start[name], weights(theirs)))

@@ -1,13 +1,13 @@
 """A run's settings: the agent's, the run's own, and the presets that supply defaults for both."""
 
-import difflib
 import json
 import os
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from ddpg_io import DDPGError, setting
+from ddpg_io.errors import DDPGError
+from ddpg_io.settings import automatic, checked_settings, setting
 from ddpg_np import Policy, Settings
 
 PRESETS: dict[str, dict[str, Any]] = json.loads(
@@ -27,23 +27,17 @@ class Config(Settings):
     max_episode_steps: int = setting(0, "[0, inf)", "time limit; 0 keeps the environment's own")
     preset: str = setting(
         "general",
-        "general|auto|plain|paper",
-        "general and auto are the defaults shown here, "
+        "general|plain|paper",
+        "general is the defaults shown here, "
         "plain turns off every addition, paper follows the 2015 paper",
     )
     init: str = setting("", "", "a saved policy to fine-tune")
-    eval_every: int | None = setting(int, "[0, inf)", "steps between evaluations; 0 for none")
-    eval_episodes: int | None = setting(int, "[1, inf)", "noise-free episodes in an evaluation")
-    final_episodes: int | None = setting(int, "[1, inf)", "and in the last evaluation")
+    eval_every: int | None = automatic(int, "[0, inf)", "steps between evaluations; 0 for none")
+    eval_episodes: int | None = automatic(int, "[1, inf)", "noise-free episodes in an evaluation")
+    final_episodes: int | None = automatic(int, "[1, inf)", "and in the last evaluation")
     checkpoint_every: int = setting(
         0, "[0, inf)", "steps between checkpoints; 0 goes by the clock, every 5 s or more"
     )
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "env_kwargs", json.dumps(arguments(self.env_kwargs)))
-        if self.init is None or isinstance(self.init, os.PathLike):
-            object.__setattr__(self, "init", os.fspath(self.init or ""))
-        super().__post_init__()
 
     @property
     def agent(self) -> Settings:
@@ -55,7 +49,7 @@ class Config(Settings):
 
 def new_config(chosen: dict[str, Any], task: str, limit: int, start: Policy | None) -> Config:
     """The user's choices, over a fine-tuned policy's, the preset's, the task's and the defaults."""
-    values = (FOR_SHORT_EPISODES if 0 < limit < 100 else {}) | PRESETS.get(task, {})
+    values: dict[str, Any] = (FOR_SHORT_EPISODES if 0 < limit < 100 else {}) | PRESETS.get(task, {})
     values |= PRESETS.get(chosen.get("preset", ""), {})
     if start:
         values |= {name: getattr(start.settings, name) for name in INHERITED} | {"warmup": 0}
@@ -63,32 +57,34 @@ def new_config(chosen: dict[str, Any], task: str, limit: int, start: Policy | No
         values["final_episodes"] = chosen["eval_episodes"]
     if values.get("warmup", 0) >= (values | chosen).get("steps", Settings.steps):
         values["warmup"] = None  # a short trial run
-    return build(values | chosen)
+    return Config(**values | chosen)
 
 
 def resumed_config(saved: dict[str, Any], chosen: dict[str, Any], steps_done: int) -> Config:
     """The saved settings. A choice may repeat one, or set a new total, but not change another."""
-    old, new = build(saved).as_dict(), build(saved | {"warmup": 0} | chosen).as_dict()
-    for name in chosen:
-        if name not in FREE_ON_RESUME and old[name] != new[name]:
+    old = Config(**checked_settings(Config, saved))
+    for name, value in chosen.items():
+        if name not in FREE_ON_RESUME and value != getattr(old, name):
             raise DDPGError(
-                f"{name} is {old[name]} in the saved run, so it cannot resume with {new[name]}"
+                f"{name} is {getattr(old, name)} in the saved run, so it cannot resume with {value}"
             )
-    if new["steps"] < steps_done:
+    if (steps := chosen.get("steps", old.steps)) < steps_done:
         raise DDPGError(
             f"steps is the run's total, so it must be at least the {steps_done} that are done, "
-            f"not {new['steps']}"
+            f"not {steps}"
         )
-    warmup = old["warmup"] if old["warmup"] < new["steps"] else None
-    return build(old | {name: new[name] for name in FREE_ON_RESUME} | {"warmup": warmup})
+    changes: dict[str, Any] = chosen | {"warmup": min(old.warmup, steps - 1)}
+    return replace(old, **changes)
 
 
-def build(values: dict[str, Any]) -> Config:
-    names = [spec.name for spec in fields(Config)]
-    for name in values.keys() - names:
-        hint = "".join(f": try {near}" for near in difflib.get_close_matches(name, names, 1))
-        raise DDPGError(f"there is no setting called {name}{hint}")
-    return Config(**values)
+def checked_choices(chosen: dict[str, Any]) -> dict[str, Any]:
+    """The user's choices, each checked and in the form that a `Config` holds."""
+    plain = dict(chosen)
+    if "env_kwargs" in plain:
+        plain["env_kwargs"] = json.dumps(arguments(plain["env_kwargs"]))
+    if plain.get("init", "") is None or isinstance(plain.get("init"), os.PathLike):
+        plain["init"] = os.fspath(plain["init"] or "")
+    return checked_settings(Config, plain)
 
 
 def arguments(kwargs: Any) -> dict[str, Any]:

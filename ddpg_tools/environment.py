@@ -14,7 +14,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces, wrappers
 
-from ddpg_io import DDPGError, Spaces
+from ddpg_io.checks import Spaces
+from ddpg_io.errors import DDPGError
 
 GymEnv = gym.Env[Any, Any]
 Source = str | GymEnv | Callable[..., GymEnv]

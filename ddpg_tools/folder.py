@@ -9,8 +9,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ddpg_io import NOT_IN_FORMAT_1, DDPGError, replacing, writing
-from ddpg_tools.config import Config
+from ddpg_io.disk import replacing, reporting_os_errors
+from ddpg_io.errors import DDPGError
+from ddpg_io.migrations import todays_config
+from ddpg_tools.config import Config, checked_choices
 from ddpg_tools.process import LOCK
 
 COLUMNS = ["step", "train_return", "eval_return", "critic_loss", "mean_q", "saturation", "seconds"]
@@ -20,12 +22,12 @@ Row = dict[str, float | None]
 def create(out: Path | None, runs: Path, config: Config) -> Path:
     """`out`, or a fresh folder in `runs`. `mkdir` succeeds for only one of two racing runs."""
     if out:
-        with writing(out):
+        with reporting_os_errors("write", out):
             out.mkdir(parents=True, exist_ok=True)
             require_empty(out)
         return out
     name = re.sub(r"[^\w.-]+", "-", config.env)[:100].strip(".-")
-    with writing(runs):
+    with reporting_os_errors("write", runs):
         runs.mkdir(exist_ok=True)
         for number in itertools.count(1):
             folder = runs / f"{name}-seed{config.seed}-{number}"
@@ -55,7 +57,7 @@ def read_config(folder: Path) -> Config:
     path = folder / "config.json"
     try:
         values = json.loads(path.read_bytes())
-        return Config(**{"env": values["env"], **NOT_IN_FORMAT_1} | values)
+        return Config(**checked_choices(todays_config({"env": values["env"]} | values)))
     except OSError as error:
         raise DDPGError(f"cannot read {path}: {error.strerror}") from error
     except (KeyError, TypeError, ValueError) as error:
@@ -69,7 +71,7 @@ def write_progress(folder: Path, rows: Sequence[Row]) -> None:
 
 def append_progress(folder: Path, row: Row) -> None:
     path = folder / "progress.csv"
-    with writing(path), path.open("ab") as file:
+    with reporting_os_errors("write", path), path.open("ab") as file:
         file.write(_line(row).encode())
 
 

@@ -6,11 +6,11 @@ from statistics import fmean
 
 import numpy as np
 
-from ddpg_np import Agent, Step, join, td_target
+from ddpg_np import Agent, Step, join
 from ddpg_tools.config import Config
 from ddpg_tools.environment import Environment
 from ddpg_tools.folder import Row
-from ddpg_tools.scoring import Score, aside, play
+from ddpg_tools.scoring import Score, isolated_from_training, play
 
 ROW_EVERY = 500  # steps
 SATURATED = 0.99  # here tanh′ has fallen to 2%, so little gradient reaches the actor
@@ -69,7 +69,7 @@ class Journal:
         if last:  # by default, more episodes for as long as evaluation stays within its share
             least, most = config.final_episodes or least, config.final_episodes or 100
         score, allowance = Score(), agent.steps / 5 - self.spent
-        with aside():
+        with isolated_from_training():
             while (n := len(score.returns)) < least or (n < most and score.steps < allowance):
                 score.add(play(agent, env, n))
         self.evaluated, self.spent = agent.steps, self.spent + score.steps
@@ -98,13 +98,12 @@ def episodes(config: Config, env: Environment) -> int:
 @np.errstate(over="ignore", invalid="ignore")
 def diagnose(agent: Agent) -> dict[str, float]:
     """Measure on one batch, with a generator of its own, so that watching changes nothing."""
-    batch = agent.scale.batch(agent.replay.sample(256, np.random.default_rng(agent.steps)))
-    y = td_target(agent.target_actor, agent.target_critic, batch, agent.settings.gamma)
-    q, unit = agent.critic(join(batch.s, batch.a)), agent.scale.reward
+    s, a, y = agent.examples(agent.replay.draw(256, np.random.default_rng(agent.steps)))
+    q, unit = agent.critic(join(s, a)), agent.scale.reward
     return {
         "critic_loss": float(np.mean((q - y) ** 2)) * unit**2,
         "mean_q": float(q.mean()) * unit,
-        "saturation": float(np.mean(np.abs(agent.actor(batch.s)) > SATURATED)),
+        "saturation": float(np.mean(np.abs(agent.actor(s)) > SATURATED)),
     }
 
 

@@ -6,13 +6,13 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-import ddpg_io
-from ddpg_io import DDPGError, PathLike, checked
+from ddpg_io import files
+from ddpg_io.disk import PathLike
+from ddpg_io.errors import DDPGError
+from ddpg_io.settings import checked
 from ddpg_np import Agent, Policy, Step, interact, load
 from ddpg_tools import folder
-from ddpg_tools.config import Config, arguments, build, new_config, resumed_config
+from ddpg_tools.config import Config, arguments, checked_choices, new_config, resumed_config
 from ddpg_tools.display import Display
 from ddpg_tools.environment import UNNAMED, Environment, Source
 from ddpg_tools.journal import Journal
@@ -53,7 +53,7 @@ def open_run(
     **chosen: Any,
 ) -> Iterator[Run]:
     """A run that is finished when the block ends, and saved however it ends."""
-    quiet = checked("quiet", quiet, bool, "")
+    quiet, chosen = checked("quiet", quiet, bool), checked_choices(chosen)
     # Paths are fixed first, because an environment may change the working directory.
     target, saved = (None if x is None else Path(x).expanduser().resolve() for x in (out, resume))
     with ExitStack() as stack:
@@ -64,7 +64,7 @@ def open_run(
             run = _resume(env, saved, chosen, quiet, stack)
         else:
             raise DDPGError("a run resumes in its own folder: drop --out")
-        with run.underway():
+        with run.saved_however_it_ends():
             yield run
 
 
@@ -73,8 +73,8 @@ def _start(
 ) -> Run:
     runs, source = Path("runs").resolve(), Config.env if source is None else source
     start = load(policy_file(chosen["init"])) if chosen.get("init") else None
-    asked = build({"steps": 10**12} | chosen)  # a bad setting is refused before anything is built
-    env = _environment(source, asked, stack)
+    kwargs, limit = chosen.get("env_kwargs", "{}"), chosen.get("max_episode_steps", 0)
+    env = _environment(source, kwargs, limit, stack)
     config = new_config(chosen | {"env": env.name}, env.task, env.limit, start)
     agent = _agent(env, config)
     if start:
@@ -94,13 +94,13 @@ def _resume(
     if not checkpoint.is_file():
         raise DDPGError(f"{path} is not a run folder with a checkpoint.npz")
     stack.enter_context(locked(path))
-    with ddpg_io.read(checkpoint) as (meta, _):
+    with files.read(checkpoint) as (meta, _):
         state, steps = meta["run"], meta["values"]["steps"]
         saved = state["config"]
         journal = Journal(**{f.name: state[f.name] for f in fields(Journal)})
     config = resumed_config(saved, chosen, steps)
     source = config.env if source is None else source
-    env = _environment(source, config, stack)
+    env = _environment(source, config.env_kwargs, config.max_episode_steps, stack)
     named = not any(name.startswith(UNNAMED) for name in (config.env, env.name))
     if named and config.env not in (source, env.name):
         raise DDPGError(
@@ -109,8 +109,8 @@ def _resume(
     config = replace(config, env=env.name)
     load(checkpoint).spaces.require_same(env.spaces)
     agent = _agent(env, config)
-    with ddpg_io.read(checkpoint) as contents:
-        ddpg_io.fill(agent, contents)
+    with files.read(checkpoint) as contents:
+        files.fill(agent, contents)
     eval_env, display = _second(source, env, config, stack), Display(steps, config.steps, quiet)
     run = Run(config, agent, env, eval_env, path, journal, display, not isinstance(source, str))
     with suppress(DDPGError):  # a missing or damaged policy is simply written again
@@ -118,8 +118,8 @@ def _resume(
     return run
 
 
-def _environment(source: Source, config: Config, stack: ExitStack) -> Environment:
-    env = Environment(source, arguments(config.env_kwargs), config.max_episode_steps)
+def _environment(source: Source, kwargs: str, limit: int, stack: ExitStack) -> Environment:
+    env = Environment(source, arguments(kwargs), limit)
     return stack.enter_context(closing(env))
 
 
@@ -127,7 +127,7 @@ def _second(source: Source, env: Environment, config: Config, stack: ExitStack) 
     """The instance to evaluate in: `env` itself, if another cannot be built."""
     if config.eval_every == 0 or not env.owned:
         return env
-    second = _environment(source, config, stack)
+    second = _environment(source, config.env_kwargs, config.max_episode_steps, stack)
     if second.gym.unwrapped is env.gym.unwrapped:  # as from `lambda: env`
         env.owned = second.owned = False
         return env
@@ -152,8 +152,5 @@ def _take_over(agent: Agent, start: Policy) -> None:
         if repr(ours) != repr(theirs):
             raise DDPGError(f"the {name} to fine-tune is {theirs}, but these settings give {ours}")
         ours.params[:] = getattr(agent, f"target_{name}").params[:] = theirs.params
-    agent.scale = scale = start.scale
-    scale.kept = np.flatnonzero(scale.gain * scale.count).tolist()
-    if scale.reward != 1:  # it has seen a reward
-        scale.kept.append(-1)
-    scale.count = 0
+    agent.scale = start.scale
+    agent.scale.keep_for_fine_tuning()

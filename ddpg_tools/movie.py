@@ -8,7 +8,8 @@ from contextlib import closing
 import gymnasium as gym
 import numpy as np
 
-from ddpg_io import DDPGError, PathLike, replacing
+from ddpg_io.disk import PathLike, replacing
+from ddpg_io.errors import DDPGError
 from ddpg_tools.environment import Environment
 from ddpg_tools.saved import SavedRun
 from ddpg_tools.scoring import play

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ddpg_io import DDPGError, PathLike
+from ddpg_io.disk import PathLike
+from ddpg_io.errors import DDPGError
 from ddpg_np import Policy, Step, action_gradient, join
 from ddpg_tools.environment import Source
 from ddpg_tools.figures import COLOURS, GREY, new_figure, save_figure

@@ -13,7 +13,8 @@ from types import FrameType
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from ddpg_io import DDPGError, writing
+from ddpg_io.disk import reporting_os_errors
+from ddpg_io.errors import DDPGError
 from ddpg_np import Settings
 
 GRACE_SECONDS = 3  # so that a stop takes under 5 s; schedulers commonly send SIGKILL after 10
@@ -109,7 +110,7 @@ class StopRequest:
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Hold the folder. The system drops the lock when the process ends, however it ends."""
-    with writing(folder):
+    with reporting_os_errors("write", folder):
         file = (folder / LOCK).open("ab")
     with _held(file.close):
         try:

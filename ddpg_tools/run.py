@@ -10,9 +10,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean
 
-import ddpg_io
-from ddpg_io import DDPGError, Diverged
-from ddpg_np import Agent, Policy, Step
+from ddpg_io import files
+from ddpg_io.disk import replacing
+from ddpg_io.errors import DDPGError, Diverged, prefix_errors
+from ddpg_np import Agent, Step
 from ddpg_tools import folder
 from ddpg_tools.config import Config
 from ddpg_tools.display import Display
@@ -28,7 +29,7 @@ PATIENCE_SECONDS = 45  # how long a checkpoint that is due waits for the episode
 
 @dataclass(frozen=True)
 class Result:
-    policy: Policy
+    policy: Agent
     score: float | None  # the last evaluation's mean return, or None with evaluation off
     folder: Path
 
@@ -50,7 +51,7 @@ class Run:
         self.saved_step, self.save_at = self.agent.steps, time.monotonic() + CHECKPOINT_SECONDS
 
     @contextmanager
-    def underway(self) -> Iterator[None]:
+    def saved_however_it_ends(self) -> Iterator[None]:
         """However the block ends, the newest sound policy and a checkpoint are on disk."""
         with self.request.listening():
             try:
@@ -70,12 +71,12 @@ class Run:
         say(f"{self.env}, {config.steps} steps, seed {config.seed}: {how}")
         if self.journal.final is not None and step < config.steps and self.policy_step == step:
             kept = self.path / f"policy-{step}.npz"
-            with ddpg_io.replacing(kept) as copy, (self.path / "policy.npz").open("rb") as file:
+            with replacing(kept) as copy, (self.path / "policy.npz").open("rb") as file:
                 shutil.copyfileobj(file, copy)
             say(f"The finished policy is kept as {kept.name}")
         elif self.agent.episode_steps and step < config.steps:
             say("That was in mid-episode. A new one starts, so this is not bit-exact.")
-        with self.undeterred():
+        with self.warning_if_a_write_fails():
             self.save_checkpoint()
         folder.write_config(self.path, config)
         folder.write_progress(self.path, self.journal.rows)  # later rows will be repeated
@@ -94,7 +95,7 @@ class Run:
         overdue, every = time.monotonic() - self.save_at, self.config.checkpoint_every
         due = self.agent.steps // every > self.saved_step // every if every else overdue > 0
         if due and (between_episodes or overdue > PATIENCE_SECONDS):
-            with self.undeterred():
+            with self.warning_if_a_write_fails():
                 self.save()
 
     def report(self, between_episodes: bool) -> None:
@@ -104,7 +105,7 @@ class Run:
         evaluating = free and journal.evaluation_due(self.config, step)
         if evaluating or (step % ROW_EVERY == 0 and step > self.first_step):
             row = journal.add_row(self.agent, fmean(self.evaluate()) if evaluating else None)
-            with self.undeterred():
+            with self.warning_if_a_write_fails():
                 folder.append_progress(self.path, row)
             every = ROW_EVERY * max(5, self.config.steps // 10 // ROW_EVERY)
             filler = not self.config.eval_every and step % every == 0 and step < self.config.steps
@@ -112,17 +113,17 @@ class Run:
                 self.display.row(row)
 
     def evaluate(self, last: bool = False) -> list[float]:
-        with ddpg_io.located(lambda: f"after step {self.agent.steps}"):
+        with prefix_errors(lambda: f"after step {self.agent.steps}"):
             score, best = self.journal.evaluate(self.agent, self.eval_env, self.config, last)
         if best:
-            with self.undeterred():
+            with self.warning_if_a_write_fails():
                 self.agent.save(self.path / "best.npz")
         if score.cut_short and last:
             self.display.say(f"Note: {CUT_SHORT}")
         return score.returns
 
     @contextmanager
-    def undeterred(self) -> Iterator[None]:
+    def warning_if_a_write_fails(self) -> Iterator[None]:
         """A failed write in mid-run does not end the run: the next one may succeed."""
         try:
             yield
@@ -137,7 +138,7 @@ class Run:
 
     def save_checkpoint(self) -> None:
         state = {"config": asdict(self.config), **asdict(self.journal)}
-        ddpg_io.write(self.path / "checkpoint.npz", self.agent, vars(self.agent), run=state)
+        files.write(self.path / "checkpoint.npz", self.agent, run=state)
 
     def save(self) -> None:
         """The policy first: it is smaller, and worth more."""
@@ -159,7 +160,7 @@ class Run:
             self.display.row(journal.add_row(self.agent, fmean(usual) if usual else None))
             journal.final = returns
             self.save_checkpoint()
-            with self.undeterred():
+            with self.warning_if_a_write_fails():
                 folder.write_progress(self.path, journal.rows)
         self.request.answer()
         for line in unusable_inputs(self.agent):
@@ -176,7 +177,8 @@ class Run:
         return Result(self.agent, fmean(final) if final else None, self.path)
 
     def rescue(self, error: BaseException) -> None:
-        brief = not (self.first_step or self.agent.updates or self.journal.seconds > 5)
+        learning = self.agent.steps > self.agent.warmup
+        brief = not (self.first_step or learning or self.journal.seconds > 5)
         if brief and isinstance(error, Exception):
             folder.clear(self.path)  # there is nothing to lose, so let the command be repeated
             return
@@ -201,7 +203,7 @@ class Run:
             total = f", steps={steps}" if steps else ""
             return f"ddpg_tools.train(env, resume={str(self.path)!r}{total})"
         script = Path(getattr(sys.modules["__main__"], "__file__", "")).resolve()
-        ours = script == Path(ddpg_io.__file__).resolve().with_name("train.py")
+        ours = script == Path(__file__).resolve().parent.with_name("train.py")
         words = ["python", sys.argv[0]] if ours else ["ddpg-train"]
         words += ["--resume", str(self.path)]
         if steps:

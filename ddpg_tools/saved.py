@@ -8,12 +8,13 @@ from typing import Any
 
 import gymnasium as gym
 
-from ddpg_io import DDPGError, PathLike
+from ddpg_io.disk import PathLike
+from ddpg_io.errors import DDPGError
 from ddpg_np import Step, load
 from ddpg_tools.config import PRESETS, arguments
 from ddpg_tools.environment import Environment, Source, name_of
 from ddpg_tools.folder import read_config
-from ddpg_tools.scoring import Score, aside, play, policy_file
+from ddpg_tools.scoring import Score, isolated_from_training, play, policy_file
 
 
 class SavedRun:
@@ -41,7 +42,7 @@ class SavedRun:
 
     def play(self, numbers: range, keep: int) -> None:
         """Score these episodes, and keep the steps of the first few."""
-        with aside(), closing(self.environment()) as env:
+        with isolated_from_training(), closing(self.environment()) as env:
             self.played_in = env
             for number in numbers:
                 episode = list(play(self.policy, env, number))

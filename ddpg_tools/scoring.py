@@ -10,8 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ddpg_io import DDPGError, PathLike, check_ends, checked, located, reward
-from ddpg_np import Policy, Step, load
+from ddpg_io.checks import CheckedEnv
+from ddpg_io.disk import PathLike
+from ddpg_io.errors import DDPGError, prefix_errors
+from ddpg_io.settings import checked
+from ddpg_np import Agent, Policy, Step, load
 from ddpg_tools.config import arguments
 from ddpg_tools.environment import Environment, Source
 from ddpg_tools.process import one_thread
@@ -23,30 +26,24 @@ LONGEST_EPISODE = 10_000  # steps, for an environment with no time limit
 CUT_SHORT = f"with no time limit, evaluation stops an episode at {LONGEST_EPISODE:,} steps"
 
 
-def play(policy: Policy | Act, env: Environment, episode: int) -> Iterator[Step]:
+def play(policy: Policy | Agent | Act, env: Environment, episode: int) -> Iterator[Step]:
     """One episode. Its last step is neither terminated nor truncated if it was cut short."""
-    act: Act
-    if isinstance(policy, Policy):
+    if isinstance(policy, Policy | Agent):
         policy.spaces.require_same(env.spaces)
-        act, observe = policy.act, policy.spaces.observation
-    else:
-        act, observe = policy, env.spaces.observation
-    t = 0
-    with located(lambda: f"evaluation episode {episode}, step {t + 1}"):
-        s = observe(env.reset(seed=FIRST_SEED + episode)[0])
+        policy = policy.act
+    t, checked_env = 0, CheckedEnv(env, env.spaces)
+    with prefix_errors(lambda: f"evaluation episode {episode}, step {t + 1}"):
+        s = checked_env.reset(FIRST_SEED + episode)
         for t in range(env.limit or LONGEST_EPISODE):  # noqa: B007
-            a = act(s)
-            observation, r, terminated, truncated, info = env.step(np.array(a))
-            check_ends(terminated, truncated)
-            s2 = observe(observation)
-            yield Step(s, a, reward(r), s2, terminated, truncated, info)
-            if terminated or truncated:
+            a = policy(s)
+            yield (step := Step(s, a, *checked_env.step(a)))
+            if step.terminated or step.truncated:
                 return
-            s = s2
+            s = step.s2
 
 
 @contextmanager
-def aside() -> Iterator[None]:
+def isolated_from_training() -> Iterator[None]:
     """An environment may seed the global generators, and training may be drawing from them."""
     python, numpy = random.getstate(), np.random.get_state(legacy=False)  # noqa: NPY002
     try:
@@ -80,7 +77,7 @@ def policy_file(path: PathLike) -> Path:
 
 
 def evaluate(
-    policy: Policy | Act | PathLike,
+    policy: Policy | Agent | Act | PathLike,
     env: Source,
     episodes: int = 10,
     *,
@@ -90,9 +87,12 @@ def evaluate(
     """The returns of a policy, a saved one or any function of the observation, without noise."""
     episodes, score = checked("episodes", episodes, int, "[1, inf)"), Score()
     limit = checked("max_episode_steps", max_episode_steps, int, "[0, inf)")
-    if not (isinstance(policy, Policy) or callable(policy)):
+    if not (isinstance(policy, Policy | Agent) or callable(policy)):
         policy = load(policy_file(policy))
-    with aside(), closing(Environment(env, arguments(env_kwargs or {}), limit)) as made:
+    with (
+        isolated_from_training(),
+        closing(Environment(env, arguments(env_kwargs or {}), limit)) as made,
+    ):
         for episode in range(episodes):
             score.add(play(policy, made, episode))
     if score.cut_short:

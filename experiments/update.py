@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 GAMMA, RATE, TAU = 0.9, 0.1, 0.1
 THETA = [1, 0.5, -1, 0.5, 0.5, -0.5, 0]
 W = [1, 1, 0.5, -1, 2, 1, 1, -1, 0.5]
-BATCH = Batch(*np.array([[1, -1], [0.5, -0.5], [1, 2], [0.5, 0], [0, 1], [1, 1]])[:, None])
+BATCH = Batch(*np.array([[1, -1], [0.5, -0.5], [1, 2], [0.5, 0], [0, 1]])[:, None])
 
 
 def show(symbol: str, meaning: str, x: Array) -> None:
@@ -62,7 +62,7 @@ def update() -> tuple[list[Network], dict[str, Array]]:
             show(f"{symbol}{i + 1}", f"{symbol} is these matrices, row by row", matrix)
 
     print("\n== Step 3. The batch, m = 2")
-    show("s, a, r, s′, terminated", "a row each", np.vstack(BATCH[:5]))
+    show("s, a, r, s′, terminated", "a row each", np.vstack(BATCH))
 
     print("\n== Step 4. The target")
     show("a′", "μ(s′; θ′)", a2 := target_actor(s2))
@@ -74,7 +74,7 @@ def update() -> tuple[list[Network], dict[str, Array]]:
     print("\n== Step 5. The critic")
     show("Q", "Q(s, a; w)", q := critic(join(s, a)))
     show("Q − y", "the critic's error", q - y)
-    show("∇wL", "(2/m) Σ ∇wQ · (Q − y)", dw := critic_gradient(critic, s, a, y, 0))
+    show("∇wL", "(2/m) Σ ∇wQ · (Q − y)", dw := critic_gradient(critic, s, a, y))
     Adam(critic.params).step(critic.params, dw, RATE)
     show("w", "after Adam, whose first step is −α sign(∇wL)", critic.params)
 

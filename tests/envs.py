@@ -45,7 +45,7 @@ def train(env=None, **settings):
 
 def stored(agent):
     """The whole replay buffer as one batch, oldest first."""
-    return agent.replay.everything()
+    return agent.replay.batch(np.arange(len(agent.replay)))
 
 
 def python(*arguments, **options):

@@ -1,12 +1,13 @@
 """The gradient checker: a handwritten gradient against central differences, in float64."""
 
+from copy import copy
 from unittest.mock import patch
 
 import numpy as np
 
-from ddpg_io import parts
+from ddpg_io.files import parts
 from ddpg_np import action_gradient, actor_gradient, critic_gradient, join
-from nn import Network, Penalty, ReLU
+from nn import Network, ReLU
 
 H = 1e-6
 TOLERANCE = 1e-6
@@ -99,31 +100,22 @@ def check_agent(agent):
 def _check_copies(agent, rng):
     s, a = rng.normal(size=(agent.spaces.obs_dim, 3)), rng.normal(size=(agent.spaces.act_dim, 3))
     copies = {}
-    for name, holder, key in parts(vars(agent), vars(agent)):
+    for name, holder, key in parts(agent):
         if isinstance(holder[key], Network) and "target" not in name:
             copies[name] = network = Network(holder[key].layers, np.float64)
             for p in (p for layer in network.layers for p in layer.params):
                 p += rng.normal(0, 1 / np.sqrt(p.shape[-1] + 1), p.shape)
-    actor, y, l2 = copies.pop("actor"), rng.normal(size=(1, 3)), agent.settings.critic_l2
+    actor, y = copies.pop("actor"), rng.normal(size=(1, 3))
     for name, network in copies.items():
         if "critic" in name:
-            check_critic_gradient(network, s, a, y, l2)
+            twin = copy(agent)
+            twin.actor, twin.critic, twin.critic_lr = actor, network, 0  # so no weight decays
             check_action_gradient(network, s, a)
-            check_actor_gradient(actor, network, s)
+            check_the_agents_gradients(twin, s, a, y)
         else:
             check_network(
                 network, rng.normal(size=(network.layers[0].params[0].shape[1] - 1, 3)), rng
             )
-
-
-def added_loss(network, x):
-    """What a network's `Penalty` layers add to the loss: (λ/m) Σ z², for their input z."""
-    total = 0
-    for layer in network.layers:
-        if isinstance(layer, Penalty):
-            total += layer.weight * np.sum(x**2) / x.shape[1]
-        x, _ = layer.forward(x)
-    return total
 
 
 def check_network(network, x, rng):
@@ -131,7 +123,7 @@ def check_network(network, x, rng):
     dy = rng.normal(size=y.shape)
 
     def loss():
-        return np.sum(network(x) * dy) + added_loss(network, x)
+        return np.sum(network(x) * dy)
 
     check_gradient("Network: parameters", network.param_gradient(tape, dy), loss, network.params)
     check_gradient("Network: input", network.input_gradient(tape, dy), loss, x)
@@ -140,11 +132,11 @@ def check_network(network, x, rng):
 # DDPG's losses, each stated whole. If you change one in ddpg_np.py, change it here too.
 
 
-def check_critic_gradient(critic, s, a, y, l2):
+def check_critic_gradient(critic, s, a, y):
     def loss():
-        return np.mean((y - critic(join(s, a))) ** 2) + l2 / 2 * np.sum(critic.params**2)
+        return np.mean((y - critic(join(s, a))) ** 2)
 
-    check_gradient("DDPG: critic loss", critic_gradient(critic, s, a, y, l2), loss, critic.params)
+    check_gradient("DDPG: critic loss", critic_gradient(critic, s, a, y), loss, critic.params)
 
 
 def check_action_gradient(critic, s, a):
@@ -153,6 +145,23 @@ def check_action_gradient(critic, s, a):
 
 def check_actor_gradient(actor, critic, s):
     def loss():
-        return -np.mean(critic(join(s, actor(s)))) + added_loss(actor, s)
+        return -np.mean(critic(join(s, actor(s))))
 
     check_gradient("DDPG: actor, ∇θμ·∇aQ", actor_gradient(actor, critic, s), loss, actor.params)
+
+
+def check_the_agents_gradients(agent, s, a, y):
+    """The two losses with every term that `Agent` adds."""
+    actor, critic, c = agent.actor, agent.critic, agent.settings
+
+    def critic_loss():
+        return np.mean((y - critic(join(s, a))) ** 2) + c.critic_l2 / 2 * np.sum(critic.params**2)
+
+    def actor_loss():
+        z = s
+        for layer in actor.layers[:-1]:
+            z, _ = layer.forward(z)
+        return np.mean(c.tanh_penalty * np.sum(z**2, axis=0) - critic(join(s, np.tanh(z))))
+
+    check_gradient("Agent: critic loss", agent.critic_gradient(s, a, y), critic_loss, critic.params)
+    check_gradient("Agent: actor loss", agent.actor_gradient(s), actor_loss, actor.params)

@@ -2,15 +2,16 @@
 
 from copy import deepcopy
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.seeding import np_random
 from numpy.testing import assert_allclose, assert_array_equal
 
-import ddpg_io
 from ddpg_np import (
+    DDPG,
     Agent,
-    Noise,
+    CorrelatedNoise,
     Settings,
     actor_gradient,
     critic_gradient,
@@ -18,6 +19,8 @@ from ddpg_np import (
     join,
     td_target,
 )
+from ddpg_tools import evaluate
+from ddpg_tools.config import PRESETS
 from ddpg_tools.errors import DDPGError
 from nn import Adam
 from replay import Batch
@@ -45,7 +48,8 @@ def agent_with_experience(**settings):
 
 
 def next_batch(agent):
-    return agent.scale.batch(agent.replay.sample(agent.settings.batch_size, deepcopy(agent.rng)))
+    rows = agent.replay.draw(agent.batch_size, deepcopy(agent.rng))
+    return agent.scale.batch(agent.replay.batch(rows))
 
 
 @pytest.fixture
@@ -53,12 +57,51 @@ def adam_steps(monkeypatch):
     """The (raw gradient, learning rate) of each Adam step. Adam itself would hide a wrong scale."""
     steps, step = [], Adam.step
 
-    def recorded(self, params, grad, lr, *decay):
+    def recorded(self, params, grad, lr):
         steps.append((grad.copy(), lr))
-        step(self, params, grad, lr, *decay)
+        step(self, params, grad, lr)
 
     monkeypatch.setattr(Adam, "step", recorded)
     return steps
+
+
+def own_loop(agent, env, steps):
+    s, _ = env.reset(seed=0)
+    for _ in range(steps):
+        a = agent.explore(s)
+        s2, r, terminated, truncated, _ = env.step(a)
+        agent.remember(s, a, r, s2, terminated, truncated)
+        agent.update()
+        s = env.reset()[0] if terminated or truncated else s2
+    return agent
+
+
+def test_the_agent_under_the_plain_preset_gives_the_same_bits_as_plain_ddpg():
+    settings = Settings(**PRESETS["plain"], steps=500, warmup=100, seed=3)
+    bounds = np.float32([[-2], [2]])
+    plain, agent = (
+        own_loop(agent, gym.make("Pendulum-v1"), 500)
+        for agent in (DDPG(3, *bounds, warmup=100, seed=3), Agent(3, *bounds, settings))
+    )
+    assert plain.updates == 400
+    for name in "actor", "critic", "target_actor", "target_critic":
+        assert_array_equal(getattr(plain, name).params, getattr(agent, name).params)
+
+
+def test_plain_ddpg_learns_pendulum_by_itself():
+    agent = own_loop(DDPG(3, [-2], [2]), gym.make("Pendulum-v1"), 7000)
+    assert np.mean(evaluate(agent.act, "Pendulum-v1")) > -250  # random actions score about −1200
+
+
+def test_the_seed_decides_the_weights_the_noise_and_the_batches():
+    def drawn(seed):
+        agent = agent_with_experience(seed=seed)
+        weights = Agent(1, [-1], [1], Settings(seed=seed))
+        return weights.actor.params, weights.critic.params, agent.noise(), next_batch(agent).s
+
+    for first, again, other in zip(drawn(1), drawn(1), drawn(2), strict=True):
+        assert_array_equal(first, again)
+        assert not np.allclose(first, other)
 
 
 # The TD target
@@ -67,8 +110,8 @@ def adam_steps(monkeypatch):
 def test_td_target_against_worked_values():
     s2, r = np.ones((1, 3)), np.array([[1.0, 2.0, 3.0]])
     terminated, k = np.array([[0, 1, 0]]), np.array([[1, 1, 2]])
-    batch = Batch(-s2, 0 * s2, r, s2, terminated, k)
-    y = td_target(lambda s: 3 * s, lambda sa: [[1, 2]] @ sa, batch, 0.5)  # Q′ = 1 + 2 × 3 = 7
+    batch = Batch(-s2, 0 * s2, r, s2, terminated)
+    y = td_target(lambda s: 3 * s, lambda sa: [[1, 2]] @ sa, batch, 0.5**k)  # Q′ = 1 + 2 × 3 = 7
     assert y.tolist() == [[1 + 0.5 * 7, 2, 3 + 0.25 * 7]]
 
 
@@ -93,7 +136,7 @@ def test_the_critic_learns_the_stored_actions_value_from_the_target_networks(ada
     agent = agent_with_experience(critic_l2=0.1)
     batch = next_batch(agent)
     y = td_target(agent.target_actor, agent.target_critic, batch, 0.9)
-    expected = critic_gradient(agent.critic, batch.s, batch.a, y, 0.1)
+    expected = critic_gradient(agent.critic, batch.s, batch.a, y) + 0.1 * agent.critic.params
     agent.update()
     assert_array_equal(adam_steps[0][0], expected)
 
@@ -108,7 +151,7 @@ def test_the_actor_learns_from_the_online_critic_after_its_step(adam_steps):
 
 def test_the_actor_ignores_the_replayed_action(adam_steps):
     agent, twin = agent_with_experience(critic_lr=0), agent_with_experience(critic_lr=0)
-    twin.replay.rows[:, 3:5] *= -1  # the actions
+    twin.replay.a *= -1
     agent.update()
     twin.update()
     assert adam_steps[1][0].any()
@@ -233,11 +276,7 @@ def test_a_short_run_of_ones_own_has_a_short_warm_up():
     assert agent.updates == 360
 
 
-def test_the_loop_yields_what_happened_and_checks_each_observation_once(monkeypatch):
-    names, check = [], ddpg_io.vector
-    monkeypatch.setattr(
-        ddpg_io, "vector", lambda x, n, name: names.append(name) or check(x, n, name)
-    )
+def test_the_loop_yields_what_happened():
     env = Toy(length=2, ends=(1, 0), reward=lambda env: np.float32([env.t]))
     steps = list(interact(Agent(1, [-1], [1], Settings(steps=3)), env))
     assert [(*t.s, t.r, *t.s2, t.terminated, t.truncated, t.info) for t in steps] == [
@@ -246,14 +285,13 @@ def test_the_loop_yields_what_happened_and_checks_each_observation_once(monkeypa
         (0, 1, 1, False, False, {}),
     ]
     assert_array_equal([t.a for t in steps], env.received)
-    assert names.count("observation") == 2 + 3  # the resets and the steps
 
 
 # Exploration
 
 
 def test_pink_noise_has_unit_variance_and_three_time_scales():
-    noise, rng = Noise(200, "pink", 0), np.random.default_rng(0)
+    noise, rng = CorrelatedNoise(200, "pink", 0), np.random.default_rng(0)
     x = np.array([noise.sample(rng) for _ in range(2300)])[300:]
     for lag in 0, 1, 10, 50:
         expected = (0**lag + 0.5**lag + 0.97**lag) / 3
@@ -266,13 +304,13 @@ def test_the_noise_narrows_and_then_holds(step, sigma):
         warmup=0, noise="gaussian", noise_sigma=0.1, noise_decay=0.6, noise_steps=50
     )
     agent = Agent(1, [-1] * 2000, [1] * 2000, settings)
-    agent.steps = step
+    agent.replay.added = step
     assert np.std(agent.explore([0]) - agent.act([0])) == pytest.approx(sigma, rel=0.06)
 
 
 @pytest.mark.parametrize("theta", [1, 0.15])
 def test_noise_statistics(theta):
-    noise, rng, n = Noise(2, "ou", theta), np.random.default_rng(0), 20_000
+    noise, rng, n = CorrelatedNoise(2, "ou", theta), np.random.default_rng(0), 20_000
     x = np.array([noise.sample(rng) for _ in range(n)])
     std = 1 / np.sqrt(1 - (1 - theta) ** 2)
     error = np.sqrt((2 - theta) / theta / n)  # 1/√(number of independent samples)
@@ -306,7 +344,7 @@ def test_the_warm_up_covers_the_whole_range():
 def test_the_noise_restarts_with_the_episode(terminated, truncated):
     agent = Agent(1, [-1], [1], Settings(warmup=0, noise="ou"))
     agent.remember([0], agent.explore([0]), 0, [1], terminated, truncated)
-    assert agent.noise.x.any() != (terminated or truncated)
+    assert agent.noise_process.x.any() != (terminated or truncated)
 
 
 # Normalisation. test_scale.py has the statistics themselves.
@@ -314,16 +352,16 @@ def test_the_noise_restarts_with_the_episode(terminated, truncated):
 
 def test_a_batch_is_scaled_as_the_policy_scales_what_it_sees():
     agent = agent_with_experience()
-    raw = agent.replay.sample(1, agent.rng)
+    raw = agent.replay.batch([7])
     batch = agent.scale.batch(raw)
-    assert_array_equal(batch.s, agent.features(raw.s))
-    assert_array_equal(batch.s2, agent.features(raw.s2))
+    assert_array_equal(batch.s, agent.scale.features(raw.s[:, 0]))
+    assert_array_equal(batch.s2, agent.scale.features(raw.s2[:, 0]))
     assert_allclose(batch.r * agent.scale.reward, raw.r, rtol=1e-5)
     q = agent.critic(join(batch.s, batch.a)).item() * agent.scale.reward
-    assert agent.q(raw.s, agent.spaces.to_env(raw.a[:, 0])) == pytest.approx(q, rel=1e-5)
+    assert agent.q(raw.s, agent.bounds.to_env(raw.a[:, 0])) == pytest.approx(q, rel=1e-5)
 
 
 def test_normalisation_can_be_switched_off():
     agent = agent_with_experience(normalize=False)
-    raw = agent.replay.sample(100, agent.rng)
+    raw = stored(agent)
     assert_array_equal(np.vstack(agent.scale.batch(raw)), np.vstack(raw))

@@ -1,38 +1,40 @@
-"""The core stands alone, and the changes that a student tries are safe. Each edits a copy."""
+"""The core stands alone, and the changes that a student tries are safe."""
 
 import ast
 import graphlib
 import pickle
 import shutil
-from pathlib import Path
+from itertools import islice
 
+import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 
-import ddpg_io
-from ddpg_np import Agent, load
+from ddpg_io import files
+from ddpg_np import Agent, Settings, critic_gradient, interact, load
 from ddpg_tools.errors import DDPGError
-from nn import Adam, Dense, Network, Tanh
+from nn import Adam, Dense, Network, Tanh, mlp
 from tests.envs import ROOT, Toy, output_of, train
 from tests.gradcheck import check_agent
 from tests.test_docs import example
 
-CORE = ["nn", "ddpg_io", "replay", "ddpg_np"]  # each may import only those before it
-CHECK = "from tests.gradcheck import check_agent; check_agent(result.policy)"
-TRAIN = f"from tests.envs import Toy, train; result = train(Toy, out='run', hidden=(8, 8)); {CHECK}"
+CORE = ["nn", "replay", "ddpg_io", "ddpg_scale", "ddpg_np"]  # each may import only those before it
 
 
-def edit(*changes):
-    """Copy the core into the working directory, where `python -c` looks first, and change it."""
-    for name in CORE:
-        shutil.copy(ROOT / f"{name}.py", ".")
-    for file, old, new in changes:
-        text = Path(file).read_text("utf-8")
-        assert text.count(old) == 1, old
-        Path(file).write_text(text.replace(old, new), "utf-8")
+def learn(agent, steps=60):
+    for _ in islice(interact(agent, Toy()), steps):
+        pass
+    return agent
+
+
+def small(kind=Agent):
+    return kind(1, [-1], [1], Settings(steps=60, warmup=20, hidden=(8, 8), batch_size=8))
 
 
 def test_the_core_trains_saves_and_loads_with_numpy_alone():
-    edit()
+    shutil.copytree(ROOT / "ddpg_io", "ddpg_io")  # `python -c` looks in the working directory first
+    for name in {*CORE} - {"ddpg_io"}:
+        shutil.copy(ROOT / f"{name}.py", ".")
     script = """
 import os, sys
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -56,9 +58,8 @@ print(load("policy.npz").act([0])[0])
 
 
 def test_imports_run_one_way():
-    files = [ROOT / f"{name}.py" for name in CORE] + list(ROOT.glob("ddpg_tools/[a-z]*.py"))
     needs = {}
-    for file in files:
+    for file in [*ROOT.glob("*.py"), *ROOT.glob("ddpg_*/[a-z]*.py")]:
         found = needs[".".join(file.relative_to(ROOT).with_suffix("").parts)] = set()
         for node in ast.walk(ast.parse(file.read_text("utf-8"))):
             if isinstance(node, ast.ImportFrom):
@@ -66,12 +67,30 @@ def test_imports_run_one_way():
             elif isinstance(node, ast.Import):
                 found |= {x.name for x in node.names}
     assert not any({"train", "runpy"} & found for found in needs.values())
-    for i, name in enumerate(CORE):
-        assert needs[name] & needs.keys() <= set(CORE[:i])
+    for name, found in needs.items():
+        if (package := name.partition(".")[0]) in CORE:
+            ours = {x.partition(".")[0] for x in found & needs.keys()}
+            assert ours <= set(CORE[: CORE.index(package) + 1]), name
     graphlib.TopologicalSorter(needs).prepare()  # it raises on a cycle
 
 
-LATE_ACTION = '''
+def test_a_file_from_changed_networks_is_refused_by_name(monkeypatch):
+    with monkeypatch.context() as changed:
+        changed.setattr("nn.ReLU", Tanh)
+        check_agent(train(Toy, out="run").policy)
+        assert "Tanh" in repr(load("run/policy.npz").critic)
+    with pytest.raises(DDPGError, match=r"actor is Dense Tanh.*here is Dense ReLU"):
+        load("run/policy.npz")
+
+
+def test_the_layer_guides_swish_trains(monkeypatch):
+    exec(example("docs/layers.md", "class Swish"), names := {})
+    monkeypatch.setattr("nn.ReLU", lambda: names["Swish"](8))
+    agent = learn(small())
+    check_agent(agent)
+    assert (agent.actor.layers[1].params[0] != 1).all()
+
+
 class StateDense(Dense):
     """Acts on the state, and passes the one action on."""
 
@@ -86,69 +105,32 @@ class StateDense(Dense):
         return super().param_gradients(tape, dy[:-1])
 
 
-class Policy:'''
-CRITIC = "mlp([obs_dim + act_dim, *c.critic_hidden, 1], rng, 3e-3, c.layer_norm)"
-ACTIVATION = "else []), ReLU()]"
+class TwoCritics(Agent):
+    """It also trains a second critic, in which the action enters at the second layer."""
 
-
-@pytest.mark.parametrize(
-    ("changes", "message"),
-    [
-        ([("nn.py", ACTIVATION, "else []), Tanh()]")], "actor is Dense Tanh.*here is Dense ReLU"),
-        (
-            [
-                ("ddpg_np.py", "\nclass Policy:", "from nn import Dense\n" + LATE_ACTION),
-                ("ddpg_np.py", CRITIC, "[StateDense(obs_dim, 8, rng), *mlp([9, 8, 1], rng)]"),
-            ],
-            "critic is StateDense",
-        ),
-    ],
-    ids=["tanh for ReLU", "the action into the second layer"],
-)
-def test_a_file_from_changed_networks_is_refused_by_name(changes, message):
-    edit(*changes)
-    output_of("-c", TRAIN + "; from ddpg_np import load; load('run/policy.npz')")
-    with pytest.raises(DDPGError, match=message):
-        load("run/policy.npz")
-
-
-def test_the_layer_guides_last_step_works_as_written():
-    swish = example("docs/layers.md", "class Swish").partition("from nn import Layer")[2]
-    edit(
-        ("nn.py", "def mlp(", f"{swish}\ndef mlp("),
-        ("nn.py", ACTIVATION, "else []), Swish(n_out)]"),
-    )
-    assert "Swish[8, 1]" in output_of("-c", TRAIN + "; print(result.policy.actor)")
-
-
-SECOND_CRITIC = """
-        self.critic2 = Network(mlp([obs_dim + act_dim, 8, 1], self.rng))
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.critic2 = Network([StateDense(1, 8, self.rng), *mlp([9, 8, 1], self.rng)])
         self.adams = {"critic2": Adam(self.critic2.params)}
-        self.episode_steps = self.updates = 0"""
-DELAYED_ACTOR = """dw2 = critic_gradient(self.critic2, batch.s, batch.a, y, 0)
-        self.adams["critic2"].step(self.critic2.params, dw2, 1e-3)
-        if self.updates % 2:
-            self.actor_adam.step("""
+
+    def examples(self, rows):
+        s, a, y = super().examples(rows)
+        dw = critic_gradient(self.critic2, s, a, y)
+        self.adams["critic2"].step(self.critic2.params, dw, 1e-3)
+        return s, a, y
 
 
-def test_a_second_critic_and_a_delayed_actor_resume_exactly():
-    edit(
-        ("ddpg_np.py", "\n        self.episode_steps = self.updates = 0", SECOND_CRITIC),
-        ("ddpg_np.py", "self.actor_adam.step(", DELAYED_ACTOR),
-    )
-    script = f"""
-from tests.envs import Toy, train
-train(Toy, out="run", callback=lambda agent, step: agent.steps == 40)
-for result in train(Toy, resume="run"), train(Toy):
-    agent = result.policy
-    print("=", agent.actor_adam.t, agent.critic2.params.tolist(), agent.actor.params.tolist())
-{CHECK}
-"""
-    resumed, whole = (x for x in output_of("-c", script).splitlines() if x.startswith("="))
-    assert resumed == whole
-    assert whole.startswith("= 20 ")
-    with pytest.raises(DDPGError, match="no place for the file's adams"):
-        train(Toy, resume="run")
+def test_a_subclass_with_a_second_critic_is_checked_saved_and_resumed_exactly():
+    files.write("checkpoint.npz", learn(small(TwoCritics), 40))
+    with files.read("checkpoint.npz") as saved:
+        files.fill(resumed := small(TwoCritics), saved)
+        with pytest.raises(DDPGError, match="no place for the file's adams"):
+            files.fill(small(), saved)
+    whole = learn(small(TwoCritics))
+    assert learn(resumed).adams["critic2"].t == 40
+    assert_array_equal(resumed.critic2.params, whole.critic2.params)
+    assert_array_equal(resumed.actor.params, whole.actor.params)
+    check_agent(whole)
 
 
 def test_a_checkpoint_that_lacks_an_added_part_is_refused():
@@ -157,16 +139,16 @@ def test_a_checkpoint_that_lacks_an_added_part_is_refused():
     agent.extra = Adam(agent.actor.params)
     with (
         pytest.raises(DDPGError, match=r"has no extra\.m"),
-        ddpg_io.read("run/checkpoint.npz") as saved,
+        files.read("run/checkpoint.npz") as saved,
     ):
-        ddpg_io.fill(agent, saved)
+        files.fill(agent, saved)
 
 
 def test_what_cannot_be_saved_is_refused_by_name():
     agent = Agent(1, [-1], [1])
     agent.visited = {1, 2}
     with pytest.raises(DDPGError, match="cannot save the agent's visited, a set"):
-        ddpg_io.write("file.npz", agent, vars(agent))
+        files.write("file.npz", agent)
 
 
 def test_checking_a_live_agent_finds_a_slip_in_any_network_and_harms_nothing(monkeypatch):

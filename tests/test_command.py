@@ -2,7 +2,7 @@
 
 import re
 import sys
-from dataclasses import fields
+from dataclasses import asdict, fields
 from pathlib import Path
 
 import numpy as np
@@ -88,7 +88,7 @@ def test_settings_from_python_are_checked_too():
 
 
 @pytest.mark.parametrize("name", [name for name in PRESETS if "-v" in name])
-@pytest.mark.parametrize("chosen", [{}, {"preset": "auto"}, {"preset": "general"}])
+@pytest.mark.parametrize("chosen", [{}, {"preset": "general"}])
 def test_a_known_task_gets_its_length_and_no_other_setting(name, chosen):
     assert new_config(chosen, name, 1000, None).agent == Settings(steps=PRESETS[name]["steps"])
     assert new_config(chosen | {"steps": 77}, name, 1000, None).steps == 77
@@ -114,7 +114,7 @@ def test_gamma_and_the_noise_follow_the_runs_length(steps, gamma, noise_steps):
 
 
 def test_an_extended_run_keeps_the_gamma_and_noise_that_it_began_with():
-    saved = new_config({"steps": 10_000}, "", 1000, None).as_dict()
+    saved = asdict(new_config({"steps": 10_000}, "", 1000, None))
     c = resumed_config(saved, {"steps": 300_000}, 10_000)
     assert (c.steps, c.gamma, c.noise_steps) == (300_000, 0.98, 10_000)
 

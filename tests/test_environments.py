@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from bench.units import Rescaled
-from ddpg_io import Spaces
-from ddpg_np import load
+from ddpg_np import Bounds, load
+from ddpg_tools import evaluate
 from ddpg_tools.errors import DDPGError
 from tests.envs import Toy, stored, train
 
@@ -47,7 +47,7 @@ def test_actions_fit_the_box_and_the_executed_one_is_stored(space):
 def test_saturated_actions_are_the_ends_of_any_box(data, width):
     low, high = sorted(data.draw(st.floats(-1e4, 1e4, width=width)) for _ in range(2))
     assume(high - low > 1e-30)
-    box = Spaces(1, *np.array([[low], [high]], f"float{width}"))
+    box = Bounds(*np.array([[low], [high]], f"float{width}"))
     for a, end in (-1, low), (1, high):
         action = box.to_env(np.float32([a])).item()
         assert low <= action <= high
@@ -288,7 +288,7 @@ def test_a_nan_action_never_reaches_the_environment():
     policy = train(Toy).policy
     policy.actor.params[:] = np.nan
     with pytest.raises(DDPGError, match="the policy's action is not finite"):
-        policy.act([0])
+        evaluate(policy, Toy)
 
 
 def unpack_badly(*_):

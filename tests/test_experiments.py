@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from ddpg_np import Agent, Settings
-from ddpg_tools.config import PRESETS
+from ddpg_np import DDPG
 from ddpg_tools.errors import DDPGError
 from experiments import bandit, control, critic, dimension, limit, stabilisers, theorem, update
 from nn import Network, mlp
+from tests.envs import Toy, train
 
 
 @pytest.mark.parametrize(
@@ -52,22 +52,22 @@ def test_the_worked_update_is_the_agents_own_and_its_three_gradients_agree(capsy
     for gradient in ways.values():
         assert_allclose(gradient, ways["finite differences"], atol=1e-8)
         assert np.abs(gradient).min() > 0.01
-    chosen = {"hidden": (2,), "gamma": 0.9, "tau": 0.1, "actor_lr": 0.1, "critic_lr": 0.1}
-    agent = Agent(1, [-1], [1], Settings(**PRESETS["plain"] | chosen, warmup=0))
+    agent = DDPG(1, [-1], [1], (2,), (2,), 0.9, 0.1, actor_lr=0.1, critic_lr=0.1, warmup=-1)
     networks = [agent.actor, agent.critic, agent.target_actor, agent.target_critic]
     for network, values in zip(networks, [update.THETA, update.W] * 2, strict=True):
         network.params[:] = values
-    agent.steps, agent.replay.sample = 1, lambda m, rng: update.BATCH
+    agent.replay.batch = lambda rows: update.BATCH
     agent.update()
     for ours, theirs in zip(worked, networks, strict=True):
         assert_allclose(ours.params, theirs.params, atol=1e-6)
 
 
-def test_taking_away_either_stabiliser_slows_learning():
-    both, *others = (
-        stabilisers.learn(name, 5000, 0)[1, -3:].mean() for name in stabilisers.VARIANTS
-    )
-    assert both > max(others) + 100
+@pytest.mark.parametrize("variant", stabilisers.VARIANTS)
+def test_each_variant_takes_away_the_stabiliser_that_it_names(variant):
+    agent = train(Toy, preset="plain", steps=200, **stabilisers.VARIANTS[variant]).policy
+    lagging = not np.allclose(agent.target_critic.params, agent.critic.params, atol=1e-6)
+    assert lagging != ("no target networks" in variant)
+    assert (len(agent.replay) == 200) != ("no replay" in variant)
 
 
 def test_the_true_slope_is_the_linear_quadratic_one():
@@ -91,7 +91,9 @@ def test_the_critics_slope_comes_to_agree_with_the_true_one():
 
 @pytest.mark.parametrize("d", [3, 30])
 def test_only_the_stochastic_actor_pays_for_each_dimension(d):
-    no_variance, variance, _, one_update, updates, _ = dimension.measure(d, 400)
-    assert (no_variance, one_update) == (0, 1)
+    _, variance, _, _, updates, _ = dimension.measure(d, 400)
+    mu, rng = np.linspace(-1, 1, d)[:, None], np.random.default_rng(0)
+    estimates = dimension.stochastic(mu.repeat(50_000, axis=1), rng)
+    assert_allclose(estimates.mean(axis=1), dimension.deterministic(mu, rng)[:, 0], atol=0.06)
     assert variance == pytest.approx(d + 1, rel=0.1)
     assert updates == pytest.approx(9.2 * (d + 1.5), rel=0.15)

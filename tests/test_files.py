@@ -2,13 +2,14 @@
 
 import json
 import shutil
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-import ddpg_io
 import ddpg_tools
+from ddpg_io import files
 from ddpg_np import Agent, Settings, load
 from ddpg_tools.errors import DDPGError
 from ddpg_tools.folder import read_progress
@@ -28,12 +29,11 @@ def test_files_of_format_1_still_open_whole():
 
 
 def test_a_checkpoint_of_format_1_learns_on_as_it_did_under_its_own_release():
-    with ddpg_io.read(SAVED / "checkpoint.npz") as (meta, arrays):
+    with files.read(SAVED / "checkpoint.npz") as (meta, arrays):
         bounds = arrays["action_low"], arrays["action_high"]
         agent = Agent(3, *bounds, Settings(**meta["settings"] | {"steps": 200}))
-        ddpg_io.fill(agent, (meta, arrays))
-    rows = agent.replay.rows  # that release drew its batches with `integers`
-    agent.replay.sample = lambda m, rng: agent.replay.split(rows[rng.integers(60, size=m)].T)
+        files.fill(agent, (meta, arrays))
+    agent.replay.draw = lambda m, rng: rng.integers(60, size=m)  # as that release drew them
     for _ in range(10):  # these use the targets, the replay, the generator and Adam's moments
         agent.update()
     s = [0.6, 0.8, -3]
@@ -62,6 +62,12 @@ def rewrite(meta_changes=None, **array_changes):
         np.savez("file.npz", **dict(saved) | {"meta": json.dumps(meta)} | array_changes)
 
 
+def spoil_an_array_header():
+    with zipfile.ZipFile(SAVED / "policy.npz") as old, zipfile.ZipFile("file.npz", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b"'shape': (", b"'shape': [("))
+
+
 class Trap:
     def __reduce__(self):
         return Path.touch, (Path("sprung"),)
@@ -78,8 +84,11 @@ class Trap:
         ),
         (lambda: np.savez("file.npz", weights=[1, 2]), "not a ddpg-np file"),
         (lambda: rewrite({"format": "other"}), "not a ddpg-np file"),
-        (lambda: rewrite({"version": 3}), "version 3.*upgrade"),
+        (lambda: rewrite({"version": 99}), "version 99.*upgrade"),
         (lambda: rewrite({"obs_dim": 4}), "damaged"),
+        (lambda: rewrite({"version": "one"}), "damaged"),
+        (lambda: rewrite({"settings": {}}), "damaged.*no warmup"),
+        (lambda: spoil_an_array_header(), "damaged"),
         (lambda: rewrite(obs_mean=np.full(3, np.nan)), "not finite"),
         (lambda: rewrite(actor=np.array([Trap()])), "damaged"),
     ],
@@ -89,6 +98,13 @@ def test_a_bad_file_is_refused_and_nothing_in_it_runs(spoil, message):
     with pytest.raises(DDPGError, match=message):
         load("file.npz")
     assert not Path("sprung").exists()
+
+
+@pytest.mark.parametrize("bug", [TypeError, KeyError, ValueError])
+def test_a_bug_of_ours_is_not_blamed_on_the_file(bug):
+    with pytest.raises(bug) as caught, files.read(SAVED / "policy.npz"):
+        raise bug
+    assert caught.type is bug
 
 
 def test_a_flipped_bit_is_noticed():

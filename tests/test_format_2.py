@@ -10,7 +10,7 @@ import shutil
 import gymnasium as gym
 import pytest
 
-import ddpg_io
+from ddpg_io import files
 from ddpg_np import Agent, Settings, load
 from ddpg_tools import train
 from tests.envs import ROOT
@@ -49,9 +49,9 @@ def test_it_opens_and_acts_the_same(name, file):
 
 @each_run
 def test_its_next_updates_are_the_same(name):
-    with ddpg_io.read(SAVED / name / "checkpoint.npz") as (meta, arrays):
+    with files.read(SAVED / name / "checkpoint.npz") as (meta, arrays):
         agent = Agent(3, [-2], [2], Settings(**meta["settings"] | {"steps": 1000}))
-        ddpg_io.fill(agent, (meta, arrays))
+        files.fill(agent, (meta, arrays))
     for _ in range(10):  # these use the targets, the replay, the generator and Adam's moments
         agent.update()
     assert_computes(agent, EXPECTED[name]["after_10_updates"])

@@ -46,8 +46,8 @@ class Case:
         settings = Settings(hidden=self.hidden, layer_norm=self.layer_norm, steps=10, **more)
         return Agent(self.obs_dim, [-1] * self.act_dim, [1] * self.act_dim, settings)
 
-    def actor(self, tanh_penalty=0):
-        return self.network(self.agent(tanh_penalty=tanh_penalty).actor.layers)
+    def actor(self):
+        return self.network(self.agent().actor.layers)
 
     def critic(self):
         return self.network(self.agent().critic.layers)
@@ -108,10 +108,9 @@ def test_a_layer_that_is_used_twice(case):
 # DDPG, on the networks that the agent builds. The losses are at the end of gradcheck.py.
 
 
-@pytest.mark.parametrize("l2", [0, 0.3])
 @for_any_case
-def test_critic_gradient(case, l2):
-    gradcheck.check_critic_gradient(case.critic(), case.s, case.a, case.normal(1, case.m), l2)
+def test_critic_gradient(case):
+    gradcheck.check_critic_gradient(case.critic(), case.s, case.a, case.normal(1, case.m))
 
 
 @for_any_case
@@ -119,10 +118,16 @@ def test_action_gradient(case):
     gradcheck.check_action_gradient(case.critic(), case.s, case.a)
 
 
-@pytest.mark.parametrize("tanh_penalty", [0, 0.3])
 @for_any_case
-def test_actor_gradient(case, tanh_penalty):
-    gradcheck.check_actor_gradient(case.actor(tanh_penalty), case.critic(), case.s)
+def test_actor_gradient(case):
+    gradcheck.check_actor_gradient(case.actor(), case.critic(), case.s)
+
+
+@for_any_case
+def test_the_losses_with_the_agents_additions(case):
+    agent = case.agent(critic_l2=0.3, tanh_penalty=0.3, weight_decay=0)
+    agent.actor, agent.critic = case.actor(), case.critic()
+    gradcheck.check_the_agents_gradients(agent, case.s, case.a, case.normal(1, case.m))
 
 
 def test_the_default_agent():

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from ddpg_np import with_layer_norm
 from nn import Adam, LayerNorm, Network, ReLU, Tanh, mlp, polyak
 
 
@@ -73,11 +74,11 @@ def test_a_copy_is_independent_and_both_follow_their_own_vectors(duplicate):
 
 
 def test_a_network_shows_its_layers():
-    assert repr(network(norm=True)) == "Dense[5, 4] → LayerNorm → ReLU → Dense[2, 6]"
+    assert repr(with_layer_norm(network())) == "Dense[5, 4] → LayerNorm → ReLU → Dense[2, 6]"
 
 
 def test_float32_stays_float32():
-    net = network(norm=True)
+    net = with_layer_norm(network())
     y, tape = net.forward(np.ones((3, 4), np.float32))
     assert y.dtype == net.param_gradient(tape, y).dtype == net.input_gradient(tape, y).dtype == "f4"
 
@@ -114,7 +115,8 @@ def test_decaying_weights_and_their_targets_never_turn_subnormal():
     x, target = np.ones((2, 1), np.float32)
     adam = Adam(x)
     for _ in range(2000):
-        adam.step(x, np.float32([0]), lr=0.1, weight_decay=0.9)
+        x *= 0.91
+        adam.step(x, np.float32([0]), lr=0.1)
         polyak(target, x, 0.5)
         assert min(x[0], target[0]) >= np.finfo(np.float32).tiny
     assert x[0] < 1e-14

@@ -14,18 +14,18 @@ def test_samples_are_exactly_the_newest_transitions(capacity, count):
     replay, model = Replay(capacity, obs_dim=2, act_dim=1), []
     for i in range(count):
         replay.add([i, -i], [i + 0.25], i + 0.5, [i + 1, i + 2], i % 3 == 0)
-        model.append((i, -i, i + 0.25, i + 0.5, i + 1, i + 2, i % 3 == 0, 1))
-    batch = replay.sample(300, np.random.default_rng(0))
+        model.append((i, -i, i + 0.25, i + 0.5, i + 1, i + 2, i % 3 == 0))
+    batch = replay.batch(replay.draw(300, np.random.default_rng(0)))
     assert len(replay) == len(model[-capacity:])
     assert set(map(tuple, np.vstack(batch).T.tolist())) == set(model[-capacity:])
-    assert [field.shape for field in batch] == [(n, 300) for n in (2, 1, 1, 2, 1, 1)]
+    assert [field.shape for field in batch] == [(n, 300) for n in (2, 1, 1, 2, 1)]
 
 
 def test_sampling_is_uniform():
     replay = Replay(100, 1, 1)
     for i in range(10):
         replay.add([i], [0], 0, [0], False)
-    counts = np.bincount(replay.sample(100_000, np.random.default_rng(0)).s[0].astype(int))
+    counts = np.bincount(replay.draw(100_000, np.random.default_rng(0)))
     assert np.abs(counts - 10_000).max() < 4 * np.sqrt(100_000 * 0.1 * 0.9)
 
 
@@ -46,9 +46,10 @@ def test_n_step_transitions_stop_at_their_episodes_end(n, capacity, episodes):
             r = sum(0.5**i * (t + i + 1) for i in range(k))
             model.append([t, 0, r, t + k, terminates and t + k == end, k])
         start = end + 100
-    assert_allclose(sorted(agent.replay.rows[: len(agent.replay)].tolist()), model[-capacity:])
+    batch, k = agent.replay.n_step_batch(np.arange(len(agent.replay)), n, 0.5)
+    assert_allclose(sorted(np.vstack([*batch, k]).T.tolist()), model[-capacity:])
 
 
 def test_the_buffer_is_no_larger_than_the_run_can_fill():
-    assert len(Agent(3, [-1], [1], Settings(steps=700)).replay.rows) == 700
-    assert len(Agent(3, [-1], [1], Settings(steps=700, buffer_size=50)).replay.rows) == 50
+    assert len(Agent(3, [-1], [1], Settings(steps=700)).replay.s) == 700
+    assert len(Agent(3, [-1], [1], Settings(steps=700, buffer_size=50)).replay.s) == 50

@@ -161,7 +161,7 @@ def test_checkpoints_follow_the_clock_even_in_an_endless_episode(
 
 
 def test_extending_a_run_equals_a_longer_one_when_nothing_follows_a_schedule(monkeypatch):
-    monkeypatch.setattr("ddpg_io.BLOCK_BYTES", 1000)  # several blocks of replay
+    monkeypatch.setattr("ddpg_io.migrations.BLOCK_BYTES", 1000)  # several blocks of replay
     settings = {"lr_decay": 0, "noise_decay": 0, "normalize": False, "eval_every": 200}
     train(out="long", steps=600, **settings)
     train(out="short", steps=200, **settings)

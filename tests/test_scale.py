@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import ddpg_tools
-from ddpg_np import Agent, Scale, Settings
+from ddpg_np import Agent, Settings
+from ddpg_scale import Scale
 from replay import Batch
 from tests.envs import Toy, train
 
@@ -16,7 +17,7 @@ from tests.envs import Toy, train
 def fitted(s, r=None):
     s, scale = np.array(s, ndmin=2), Scale(len(np.array(s, ndmin=2)))
     r = np.zeros((1, s.shape[1])) if r is None else np.array([r])
-    scale.fit(Batch(s, None, r, None, None, np.ones_like(r)), s.shape[1])
+    scale.fit(Batch(s, None, r, None, None), 1, s.shape[1])
     return scale
 
 

@@ -146,7 +146,7 @@ def test_pendulums_maps_are_in_the_environments_units():
     [
         (None, "nowhere", "no run at nowhere"),
         (None, ".", "config.json"),
-        ("run/policy.npz", "run", "policy.npz is damaged"),
+        ("run/policy.npz", "run", "policy.npz: it is damaged"),
         ("run/config.json", "run", "config.json is damaged"),
         (None, "run --episodes 0", "at least 1"),
         (None, "run --gif run/policy.npz", "must end in .gif"),

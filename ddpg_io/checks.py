@@ -1,0 +1,133 @@
+"""Checks on everything that passes between the agent and an environment."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ddpg_io.errors import DDPGError, Diverged
+from ddpg_io.settings import checked
+from nn import Array
+
+LARGEST = 3e38  # that float32 can store
+
+
+def vector(value: Any, size: int, name: str) -> Array:
+    """A flat float64 copy of `value`, which must hold `size` numbers that float32 can store."""
+    try:
+        x = np.array(value, np.float64).ravel()
+    except (TypeError, ValueError):
+        raise DDPGError(f"the {name} must be numeric, not this {type(value).__name__}") from None
+    if x.size != size:
+        raise DDPGError(f"the {name} has size {x.size}, but size {size} is expected")
+    if not np.vdot(x, x) < LARGEST**2:
+        worst = np.abs(x).argmax()  # the first NaN, if there is one
+        shown = "None" if value is None else x[worst]
+        raise DDPGError(f"the {name} is not finite in float32: element {worst} is {shown}")
+    return x
+
+
+def outcome(r: Any, terminated: Any, truncated: Any) -> tuple[float, bool, bool]:
+    """A step's reward and its two flags, as plain values."""
+    for name, flag in ("terminated", terminated), ("truncated", truncated):
+        if not (flag is False or (np.size(flag) == 1 and flag in (0, 1))):
+            raise DDPGError(f"{name} must be True or False, not {flag!r}")
+    if not (isinstance(r, float) and abs(r) < LARGEST):
+        r = vector(r, 1, "reward").item()
+    return float(r), bool(terminated), bool(truncated)
+
+
+def finite(gradient: Array, network: str) -> Array:
+    if not math.isfinite(gradient.dot(gradient)):
+        raise Diverged(f"the {network}'s loss is no longer finite: lower the learning rates")
+    return gradient
+
+
+class Spaces:
+    """The size of the observations and the bounds of the actions, which a saved policy keeps."""
+
+    def __init__(self, obs_dim: int, low: ArrayLike, high: ArrayLike) -> None:
+        self.obs_dim = checked("obs_dim", obs_dim, int, "[1, inf)")
+        self.layout = ""  # the order of a composite observation's parts, if known
+        self.low, self.high = (
+            np.array(x, None if isinstance(x, np.ndarray) else np.float32) for x in (low, high)
+        )
+        self.act_dim = self._free_dimensions()
+        self._last_action: tuple[Any, bytes] = None, b""  # the array, and what it held
+
+    def _free_dimensions(self) -> int:
+        low, high = self.low, self.high
+        if low.dtype.kind != "f":
+            raise DDPGError(f"DDPG needs continuous actions, but these are {low.dtype}")
+        if low.shape != high.shape:
+            raise DDPGError(f"action bounds differ in shape: {low.shape}, {high.shape}")
+        if not (np.abs(np.array([low, high], float)) < 1e38).all():
+            raise DDPGError(f"DDPG needs real, finite action bounds, not {self}")
+        if (low > high).any() or not (low < high).any():
+            raise DDPGError(f"the action bounds leave nothing to choose: {self}")
+        return int(np.sum(low < high))
+
+    def __str__(self) -> str:
+        return f"low {self.low.tolist()}, high {self.high.tolist()}"
+
+    def observation(self, value: Any) -> Array:
+        return vector(value, self.obs_dim, "observation")
+
+    def action(self, value: Any) -> Array:
+        return vector(value, self.low.size, "action").reshape(self.low.shape)
+
+    def note_action(self, action: Array) -> Array:
+        """Note the action that the agent gave out, so that `transition` can see a change to it."""
+        self._last_action = action, action.tobytes()
+        return action
+
+    def transition(self, s: Any, a: Any, s2: Any) -> tuple[Array, Array, Array]:
+        """Checked copies. This catches the ways in which a user's own loop could go wrong."""
+        if s is s2 or (type(s) is type(s2) is np.ndarray and np.shares_memory(s, s2)):
+            raise DDPGError("s and s2 share memory: copy each observation that the env returns")
+        given, as_given = self._last_action
+        if a is None or a is not given:
+            a, slack = self.action(a), (self.high - self.low) / 2000 + 1e-6 * abs(self.high)
+            if (a < self.low - slack).any() or (a > self.high + slack).any():
+                raise DDPGError(f"the action {a} is outside its bounds: {self}")
+        elif a.tobytes() != as_given:
+            raise DDPGError("the action was changed in place: change a copy, or give env one")
+        return self.observation(s), a, self.observation(s2)
+
+    def require_same(self, other: "Spaces") -> None:
+        """Refuse an environment, `other`, that a saved policy would misread."""
+        ours, theirs = ((x.obs_dim, x.low.tolist(), x.high.tolist()) for x in (self, other))
+        if ours != theirs:
+            raise DDPGError(
+                f"the saved observation size and action bounds are {ours}, "
+                f"but the environment's are {theirs}"
+            )
+        if self.layout and other.layout and self.layout != other.layout:
+            raise DDPGError(
+                f"the saved observation's parts are {self.layout}, "
+                f"but the environment's are {other.layout}"
+            )
+
+
+class CheckedEnv:
+    """The one way in which training and evaluation reset and step an environment."""
+
+    def __init__(self, env: Any, spaces: Spaces) -> None:
+        self.env, self.spaces = env, spaces
+
+    def reset(self, seed: int) -> Array:
+        return self._observation(self.env.reset(seed=seed)[0])
+
+    def step(self, action: Any) -> tuple[float, Array, bool, bool, dict[str, Any]]:
+        """(r, s2, terminated, truncated, info). The environment gets a copy of the action."""
+        if math.isnan(np.vdot(action, action)):
+            raise Diverged("the policy's action is not finite")
+        observation, r, terminated, truncated, info = self.env.step(np.array(action))
+        r, terminated, truncated = outcome(r, terminated, truncated)
+        return r, self._observation(observation), terminated, truncated, info
+
+    def _observation(self, value: Any) -> Array:
+        s = self.spaces.observation(value)
+        s.flags.writeable = False  # a callback sees it before it is stored as the next step's s
+        return s

@@ -1,0 +1,112 @@
+"""Each released file format, turned into the next one. tests/format-N holds their fixtures."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ddpg_io.errors import damaged
+from nn import Array
+
+Saved = tuple[dict[str, Any], Mapping[str, Array]]
+BLOCK_BYTES = 4_000_000
+# Settings that older formats lack, at the values that keep a run's recipe as it began.
+NOT_IN_FORMAT_1: dict[str, Any] = {"noise_decay": 0, "weight_decay": 0}
+
+
+def blocks_of(rows: Array) -> dict[int, Array]:
+    """The replay is saved in blocks, named by first row, so that loading never holds it twice."""
+    size = max(1, BLOCK_BYTES // max(1, rows[:1].nbytes))
+    return {first: rows[first : first + size] for first in range(0, len(rows), size)}
+
+
+def todays_config(config: dict[str, Any]) -> dict[str, Any]:
+    """A run's settings, as saved by any release."""
+    preset = {"preset": "general"} if config.get("preset") == "auto" else {}
+    return NOT_IN_FORMAT_1 | config | preset
+
+
+def from_format_1(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
+    """Format 1 had flat networks, running statistics, and sums in place of Adam's averages."""
+    c, state, count = meta["settings"], meta.get("agent"), meta["scale_count"]
+    c |= {"warmup": min(c["warmup"], c["steps"] - 1), **NOT_IN_FORMAT_1}
+    new = {name: old[name] for name in ("action_low", "action_high")}
+    obs_dim, act_dim = meta["obs_dim"], int(np.sum(old["action_low"] < old["action_high"]))
+    new["scale.shift"] = old["obs_mean"][:, None]
+    new["scale.gain"] = (np.sqrt(old["obs_var"]) / (old["obs_var"] + 1e-60))[:, None]
+    new["scale.high"] = np.array(10 if count else 3e38)
+    new["scale.low"] = -new["scale.high"]
+    values: dict[str, Any] = {"steps": state["steps"] if state else int(count), "scale.kept": []}
+    values |= {"scale.count": int(count), "scale.reward": math.sqrt(meta["reward_square"]) or 1.0}
+    values["scale.ceiling"] = 1e6 * math.sqrt(meta["reward_square"]) or 1e-25
+    for name, sizes, block, end in [
+        ("actor", [obs_dim, act_dim], "ReLU", " Tanh"),
+        ("critic", [obs_dim + act_dim, 1], "LayerNorm ReLU" if c["layer_norm"] else "ReLU", ""),
+    ]:
+        sizes[1:1] = c["hidden"]
+        for copy in [name, f"target_{name}"] if state else [name]:
+            values[copy], flat = f"Dense {block} " * len(c["hidden"]) + "Dense" + end, old[copy]
+            for i, n_out in enumerate(sizes[1:]):
+                matrix, flat = np.split(flat, [size := n_out * (sizes[i] + 1)])
+                if matrix.size != size:
+                    raise damaged(f"its {copy} has too few weights")
+                new[f"{copy}.{i}"] = matrix.reshape(n_out, sizes[i] + 1)
+        if state:
+            new[f"{name}_adam.m"] = 0.1 * old[f"{name}_adam_m"]
+            new[f"{name}_adam.v"] = 0.001 * old[f"{name}_adam_v"]
+            values[f"{name}_adam.t"] = state["updates"]
+    if state:
+        values |= {"updates": state["updates"], "rng": state["rng"], "episode_steps": 0}
+        if state["updates"] and count:  # its networks go on with the scale that they learned on
+            values["scale.kept"] = np.flatnonzero(old["obs_var"]).tolist()
+            values["scale.kept"] += [-1] * (meta["reward_square"] > 0)
+        values["replay.added"], new["noise.x"] = state["steps"], old["noise"][None]
+        new["noise.keep"] = np.full((1, 1), 1 - c["noise_theta"] if c["noise"] == "ou" else 0)
+        new["noise.weights"] = np.ones(1)
+        new |= {name.replace("_", "."): old[name] for name in old if name.startswith("replay_")}
+        run = meta["run"]
+        run["config"] |= c | {"final_episodes": run["config"]["eval_episodes"]}
+        scores = {row["step"]: x for row in run["rows"] if (x := row["eval_return"]) is not None}
+        episodes, finished = run["config"]["eval_episodes"], state["steps"] == c["steps"]
+        run |= {"evaluated": max(scores, default=0), "spent": 0}
+        run["best"] = sorted(scores.values())[-1:] * episodes
+        run["final"] = list(scores.values())[-1:] * episodes if finished else None
+    meta |= {"layout": "", "values": values}
+    return meta, new
+
+
+def from_format_2(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
+    """Format 2 named the tanh penalty as a layer, and held n-step returns in one replay array."""
+    values = meta["values"]
+    for name in {"actor", "target_actor"} & values.keys():
+        values[name] = values[name].replace(" Penalty", "")
+    kept = values.pop("scale.kept")
+    values |= {"scale.kept_inputs": [i for i in kept if i >= 0], "scale.keep_reward": -1 in kept}
+    blocks = [name for name in old if name.startswith("replay.")]
+    new = {name.replace("noise.", "noise_process."): old[name] for name in old.keys() - blocks}
+    if "run" in meta:
+        meta["run"]["config"] = todays_config(meta["run"]["config"])
+        new |= _one_step_replay(meta, [old[name] for name in blocks])
+    return meta, new
+
+
+def _one_step_replay(meta: dict[str, Any], blocks: list[Array]) -> dict[str, Array]:
+    """A row was s, a, the discounted sum of k rewards, the state k steps on, terminated, and k."""
+    if not blocks:
+        return {}
+    rows, obs_dim, gamma = np.concatenate(blocks), meta["obs_dim"], meta["settings"]["gamma"]
+    s, a, sums, s2, terminated, k = np.split(
+        rows, [obs_dim, -obs_dim - 3, -obs_dim - 2, -2, -1], axis=1
+    )
+    count, added, continues = len(rows), meta["values"]["replay.added"], k[:, 0] > 1
+    s2[continues], terminated[continues] = np.roll(s, -1, axis=0)[continues], 0
+    r, lengths = sums[:, 0].tolist(), k[:, 0].astype(int).tolist()
+    for t in reversed(range(added - count, added)):  # newest first, so the later rewards are known
+        r[t % count] -= sum(gamma**i * r[(t + i) % count] for i in range(1, lengths[t % count]))
+    sums[:, 0] = r
+    fields = {"s": s, "a": a, "r": sums, "s2": s2, "terminated": terminated, "continues": continues}
+    return {f"replay.{name}.{i}": x for name in fields for i, x in blocks_of(fields[name]).items()}
+
+
+MIGRATIONS = [from_format_1, from_format_2]
