@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ddpg_io import checks, disk, errors, files
+from ddpg_io import checks, disk, errors, files, stepping
 from ddpg_io.settings import automatic, checked_settings, setting
 from ddpg_scale import Scale
 from nn import Adam, Array, LayerNorm, Network, Tanh, constant, mlp, polyak
@@ -190,8 +190,11 @@ class NStepReplay(Replay):
         self.continues = np.zeros(capacity, bool)  # whether the next row is this row's next step
 
     def link_newest(self, same_episode: bool) -> None:
+        """Link only where s is the last s2: a caller may step several environments in turn."""
         row = (self.added - 1) % len(self.s)
-        self.continues[row - 1] = same_episode
+        self.continues[row - 1] = (
+            same_episode and self.s[row].tobytes() == self.s2[row - 1].tobytes()
+        )
         self.continues[row] = False
 
     def n_step_batch(self, rows: Array, n: int, gamma: float) -> tuple[Batch, Array]:
@@ -416,7 +419,7 @@ class Step(NamedTuple):
 
 def interact(agent: Agent, env: Any) -> Iterator[Step]:
     """The loop: train `agent` in a Gymnasium environment, and yield each step."""
-    env, steps = checks.CheckedEnv(env, agent.spaces), agent.settings.steps
+    env, steps = stepping.CheckedEnv(env, agent.spaces), agent.settings.steps
     # Each episode has its own seed, far from evaluation's, so no other use of `env` affects it.
     offset = int(np.random.default_rng([agent.settings.seed, 3]).integers(2**30))
     number = agent.steps + 1  # of the step under way

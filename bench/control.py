@@ -22,7 +22,8 @@ class Control(gym.Env[Any, Any]):
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, self.reset()[0].shape, np.float64)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
-        self.inner.task.random.seed(seed)
+        super().reset(seed=seed)
+        self.inner.task.random.seed(self.np_random.integers(2**32))
         return flat(self.inner.reset()), {}
 
     def step(self, action: Any) -> Any:

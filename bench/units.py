@@ -10,8 +10,8 @@ import numpy as np
 from ddpg_tools import evaluate, train
 from ddpg_tools.cli import Parser, positive
 from ddpg_tools.display import print_table
-from ddpg_tools.environment import GymEnv
 from ddpg_tools.errors import report_errors
+from ddpg_tools.making import GymEnv
 
 
 class Rescaled(gym.Wrapper[Any, Any, Any, Any]):

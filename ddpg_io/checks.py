@@ -16,9 +16,12 @@ LARGEST = 3e38  # that float32 can store
 def vector(value: Any, size: int, name: str) -> Array:
     """A flat float64 copy of `value`, which must hold `size` numbers that float32 can store."""
     try:
-        x = np.array(value, np.float64).ravel()
+        if (x := np.asarray(value)).dtype.kind == "c":
+            raise TypeError
+        x = x.astype(np.float64).ravel()
     except (TypeError, ValueError):
-        raise DDPGError(f"the {name} must be numeric, not this {type(value).__name__}") from None
+        hint = ": use gymnasium.spaces.flatten" if isinstance(value, dict | tuple) else ""
+        raise DDPGError(f"the {name} must be real numbers, not {value!r:.80}{hint}") from None
     if x.size != size:
         raise DDPGError(f"the {name} has size {x.size}, but size {size} is expected")
     if not np.vdot(x, x) < LARGEST**2:
@@ -42,6 +45,11 @@ def finite(gradient: Array, network: str) -> Array:
     if not math.isfinite(gradient.dot(gradient)):
         raise Diverged(f"the {network}'s loss is no longer finite: lower the learning rates")
     return gradient
+
+
+def _inside(x: Array, low: Array, high: Array) -> bool:
+    rounding = high / 2000 - low / 2000 + 1e-6 * np.abs(high)
+    return bool(((low - rounding <= x) & (x <= high + rounding)).all())
 
 
 class Spaces:
@@ -77,6 +85,11 @@ class Spaces:
     def action(self, value: Any) -> Array:
         return vector(value, self.low.size, "action").reshape(self.low.shape)
 
+    def holds_for(self, low: Array, high: Array) -> bool:
+        """Whether all of our actions lie within these bounds."""
+        ours = np.array([self.low, self.high]).reshape(2, -1)
+        return low.size == self.low.size and _inside(ours, low.ravel(), high.ravel())
+
     def note_action(self, action: Array) -> Array:
         """Note the action that the agent gave out, so that `transition` can see a change to it."""
         self._last_action = action, action.tobytes()
@@ -88,8 +101,7 @@ class Spaces:
             raise DDPGError("s and s2 share memory: copy each observation that the env returns")
         given, as_given = self._last_action
         if a is None or a is not given:
-            a, slack = self.action(a), (self.high - self.low) / 2000 + 1e-6 * abs(self.high)
-            if (a < self.low - slack).any() or (a > self.high + slack).any():
+            if not _inside(a := self.action(a), self.low, self.high):
                 raise DDPGError(f"the action {a} is outside its bounds: {self}")
         elif a.tobytes() != as_given:
             raise DDPGError("the action was changed in place: change a copy, or give env one")
@@ -108,26 +120,3 @@ class Spaces:
                 f"the saved observation's parts are {self.layout}, "
                 f"but the environment's are {other.layout}"
             )
-
-
-class CheckedEnv:
-    """The one way in which training and evaluation reset and step an environment."""
-
-    def __init__(self, env: Any, spaces: Spaces) -> None:
-        self.env, self.spaces = env, spaces
-
-    def reset(self, seed: int) -> Array:
-        return self._observation(self.env.reset(seed=seed)[0])
-
-    def step(self, action: Any) -> tuple[float, Array, bool, bool, dict[str, Any]]:
-        """(r, s2, terminated, truncated, info). The environment gets a copy of the action."""
-        if math.isnan(np.vdot(action, action)):
-            raise Diverged("the policy's action is not finite")
-        observation, r, terminated, truncated, info = self.env.step(np.array(action))
-        r, terminated, truncated = outcome(r, terminated, truncated)
-        return r, self._observation(observation), terminated, truncated, info
-
-    def _observation(self, value: Any) -> Array:
-        s = self.spaces.observation(value)
-        s.flags.writeable = False  # a callback sees it before it is stored as the next step's s
-        return s

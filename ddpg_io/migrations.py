@@ -69,6 +69,7 @@ def from_format_1(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
         run["config"] |= c | {"final_episodes": run["config"]["eval_episodes"]}
         scores = {row["step"]: x for row in run["rows"] if (x := row["eval_return"]) is not None}
         episodes, finished = run["config"]["eval_episodes"], state["steps"] == c["steps"]
+        run.pop("env_rng")
         run |= {"evaluated": max(scores, default=0), "spent": 0}
         run["best"] = sorted(scores.values())[-1:] * episodes
         run["final"] = list(scores.values())[-1:] * episodes if finished else None
@@ -86,7 +87,15 @@ def from_format_2(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
     blocks = [name for name in old if name.startswith("replay.")]
     new = {name.replace("noise.", "noise_process."): old[name] for name in old.keys() - blocks}
     if "run" in meta:
-        meta["run"]["config"] = todays_config(meta["run"]["config"])
+        run = meta["run"]
+        final, evaluated = run.pop("final"), run.pop("evaluated")
+        run["config"], run["episodes"] = (
+            todays_config(run["config"]),
+            [[x] for x in run.pop("returns")],
+        )
+        run["scores"] = [(evaluated, {"returns": final or []})] if evaluated else []
+        run |= {"baselines": {}, "finished": final is not None, "printed": values["steps"]}
+        run.pop("spent")
         new |= _one_step_replay(meta, [old[name] for name in blocks])
     return meta, new
 

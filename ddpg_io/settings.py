@@ -27,7 +27,9 @@ def checked_settings(owner: Any, values: Mapping[str, Any]) -> dict[str, Any]:
     result: dict[str, Any] = {}
     for name, value in values.items():
         if name not in specs:
-            hint = "".join(f": try {near}" for near in difflib.get_close_matches(name, specs, 1))
+            near = difflib.get_close_matches(name, specs, 1)
+            near = ["actor_lr", "critic_lr"] if name in ("lr", "learning_rate") else near
+            hint = f": try {' and '.join(near)}" if near else ""
             raise DDPGError(f"there is no setting called {name}{hint}")
         kind, allowed = specs[name].metadata["kind"], specs[name].metadata["allowed"]
         if value is None and specs[name].default is None:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, NoReturn
 
-from ddpg_np import Settings
+from ddpg_np import Settings, interact
 from ddpg_tools.config import Config
 from ddpg_tools.errors import report_errors
-from ddpg_tools.launch import train
+from ddpg_tools.launch import open_run
 
 
 class Parser(argparse.ArgumentParser):
@@ -47,7 +47,7 @@ def parse(argv: Sequence[str] | None = None) -> dict[str, Any]:
     run, agent = parser.add_argument_group("the run"), parser.add_argument_group("the agent")
     run.add_argument("--out", metavar="DIR", help="the run's folder (default: a new one in runs/)")
     run.add_argument("--resume", metavar="DIR", help="finish this run; --steps N extends it")
-    run.add_argument("--quiet", action="store_true", help="print nothing but errors")
+    run.add_argument("--quiet", action="store_true", help="print only warnings and errors")
     for spec in fields(Config):
         default, allowed, kind = spec.default, spec.metadata["allowed"], spec.metadata["kind"]
         shown = "automatic" if default is None else str(default) or "none"
@@ -72,4 +72,10 @@ def parse(argv: Sequence[str] | None = None) -> dict[str, Any]:
 
 def main() -> int:
     """ddpg-train."""
-    return report_errors(lambda: train(**parse()))
+
+    def command() -> None:
+        with open_run(**parse()) as run:
+            for step in interact(run.agent, run.env):
+                run.record(step)
+
+    return report_errors(command)

@@ -6,14 +6,15 @@ from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from ddpg_io.errors import DDPGError
+from ddpg_io import DDPGError
 from ddpg_io.settings import automatic, checked_settings, setting
-from ddpg_np import Policy, Settings
+from ddpg_np import Agent, Policy, Settings
+from ddpg_tools.making import arguments_text
 
 PRESETS: dict[str, dict[str, Any]] = json.loads(
     Path(__file__).with_name("presets.json").read_text(encoding="utf-8")
 )
-FREE_ON_RESUME = "steps", "checkpoint_every"
+FREE_ON_RESUME = "steps", "checkpoint_every", "eval_every", "eval_episodes", "final_episodes"
 # In episodes of under 100 steps, the exploration in an n-step return costs more than it gains.
 FOR_SHORT_EPISODES = {"gamma": 0.97, "n_step": 1}
 # What --init takes from the policy that it fine-tunes.
@@ -33,8 +34,8 @@ class Config(Settings):
     )
     init: str = setting("", "", "a saved policy to fine-tune")
     eval_every: int | None = automatic(int, "[0, inf)", "steps between evaluations; 0 for none")
-    eval_episodes: int | None = automatic(int, "[1, inf)", "noise-free episodes in an evaluation")
-    final_episodes: int | None = automatic(int, "[1, inf)", "and in the last evaluation")
+    eval_episodes: int | None = automatic(int, "[1, inf)", "noise-free episodes in a score: 10")
+    final_episodes: int | None = automatic(int, "[0, inf)", "and in the final score; 0 for none")
     checkpoint_every: int = setting(
         0, "[0, inf)", "steps between checkpoints; 0 goes by the clock, every 5 s or more"
     )
@@ -44,17 +45,17 @@ class Config(Settings):
         return Settings(**{spec.name: getattr(self, spec.name) for spec in fields(Settings)})
 
     def as_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"env_kwargs": arguments(self.env_kwargs)}
+        return asdict(self) | {"env_kwargs": json.loads(self.env_kwargs)}
 
 
-def new_config(chosen: dict[str, Any], task: str, limit: int, start: Policy | None) -> Config:
+def new_config(
+    chosen: dict[str, Any], task: str, limit: int, start: Policy | Agent | None
+) -> Config:
     """The user's choices, over a fine-tuned policy's, the preset's, the task's and the defaults."""
     values: dict[str, Any] = (FOR_SHORT_EPISODES if 0 < limit < 100 else {}) | PRESETS.get(task, {})
     values |= PRESETS.get(chosen.get("preset", ""), {})
     if start:
         values |= {name: getattr(start.settings, name) for name in INHERITED} | {"warmup": 0}
-    if "eval_episodes" in chosen:
-        values["final_episodes"] = chosen["eval_episodes"]
     if values.get("warmup", 0) >= (values | chosen).get("steps", Settings.steps):
         values["warmup"] = None  # a short trial run
     return Config(**values | chosen)
@@ -62,7 +63,7 @@ def new_config(chosen: dict[str, Any], task: str, limit: int, start: Policy | No
 
 def resumed_config(saved: dict[str, Any], chosen: dict[str, Any], steps_done: int) -> Config:
     """The saved settings. A choice may repeat one, or set a new total, but not change another."""
-    old = Config(**checked_settings(Config, saved))
+    old = Config(**checked_choices(saved))
     for name, value in chosen.items():
         if name not in FREE_ON_RESUME and value != getattr(old, name):
             raise DDPGError(
@@ -81,22 +82,7 @@ def checked_choices(chosen: dict[str, Any]) -> dict[str, Any]:
     """The user's choices, each checked and in the form that a `Config` holds."""
     plain = dict(chosen)
     if "env_kwargs" in plain:
-        plain["env_kwargs"] = json.dumps(arguments(plain["env_kwargs"]))
+        plain["env_kwargs"] = arguments_text(plain["env_kwargs"])
     if plain.get("init", "") is None or isinstance(plain.get("init"), os.PathLike):
         plain["init"] = os.fspath(plain["init"] or "")
     return checked_settings(Config, plain)
-
-
-def arguments(kwargs: Any) -> dict[str, Any]:
-    """An environment's arguments, from JSON text or from a dict that JSON can hold."""
-    try:
-        value = json.loads(kwargs if isinstance(kwargs, str) else json.dumps(kwargs))
-        if not isinstance(value, dict):
-            raise TypeError("it is not an object")
-        if not isinstance(kwargs, str) and value != kwargs:
-            raise TypeError("JSON would change it, so pass a function that makes the environment")
-        return value
-    except (TypeError, ValueError) as error:
-        raise DDPGError(
-            f"""env_kwargs must be a JSON object such as '{{"g": 9.8}}', not {kwargs!r}: {error}"""
-        ) from None

@@ -1,12 +1,26 @@
-"""Standard output: tables, and progress as one live line on a terminal or plain lines in a pipe."""
+"""What a run prints: rows and a live line on standard output, and warnings on standard error."""
 
 import os
 import shutil
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from ddpg_tools.folder import Row
+# The printed columns of progress.csv: heading and format.
+PRINTED = {
+    "step": ("step", "d"),
+    "train_return": ("training", ".4g"),
+    "episode_length": ("length", ".0f"),
+    "terminated": ("terminated", ".0%"),
+    "eval_return": ("noise-free", ".5g"),
+    "mean_q": ("Q", ".3g"),
+    "seconds": ("seconds", ".0f"),
+}
+
+
+def warn(text: str) -> None:
+    erase = "\r\x1b[K" if sys.stderr.isatty() and sys.platform != "win32" else ""  # the live line
+    print(f"{erase}Warning: {text}", file=sys.stderr, flush=True)
 
 
 class Display:
@@ -15,19 +29,21 @@ class Display:
         self.terminal = not quiet and sys.stdout.isatty()
         self.started = self.drawn = time.monotonic()
         self.width = 0  # of the live line now on the screen
-        self.last_row = ""  # a run can be stopped on a step that was just reported
+        self.last_row: list[str] = []  # a run can be stopped on a step that was just reported
 
     def say(self, text: str) -> None:
-        self._write(f"{self._erase()}{text}\n")
+        self.erase()
+        self._write(f"{text}\n")
 
-    def row(self, row: Row) -> None:
-        names = {"train_return": "training", "eval_return": "noise-free", "mean_q": "Q"}
+    def row(self, row: Mapping[str, float | None]) -> None:
+        if not self.last_row:
+            self.say(" ".join(heading.rjust(10) for heading, _ in PRINTED.values()))
         cells = [
-            f"{label} {row[name]:<9.4g}" for name, label in names.items() if row[name] is not None
+            "" if row.get(x) is None else f"{row[x]:{form}}" for x, (_, form) in PRINTED.items()
         ]
-        if (line := f"step {row['step']:<8} {' '.join(cells)}") != self.last_row:
-            self.say(f"{line} {row['seconds']:.0f} s")
-        self.last_row = line
+        if cells[:-1] != self.last_row[:-1]:
+            self.say(" ".join(cell.rjust(10) for cell in cells))
+        self.last_row = cells
 
     def tick(self, step: int) -> None:
         if self.terminal and (now := time.monotonic()) > self.drawn + 0.2:
@@ -37,15 +53,13 @@ class Display:
                 f"{step / self.steps:4.0%}  step {step} of {self.steps}  "
                 f"{rate:.0f} steps/s  {minutes}:{seconds:02} left"
             )[: shutil.get_terminal_size().columns - 1]
-            self._write(self._erase() + line)
+            self.erase()
+            self._write(line)
             self.width = len(line)
 
-    def close(self) -> None:
-        self._write(self._erase())
-
-    def _erase(self) -> str:
-        width, self.width = self.width, 0
-        return f"\r{' ' * width}\r" if width else ""
+    def erase(self) -> None:
+        self._write(f"\r{' ' * self.width}\r" if self.width else "")
+        self.width = 0
 
     def _write(self, text: str) -> None:
         try:

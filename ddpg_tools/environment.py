@@ -1,92 +1,60 @@
-"""Making an environment from whatever names one, and flattening its observations."""
+"""An environment that the agent can use: its spaces, its time limit and flat observations."""
 
-import importlib
-import inspect
-import json
-import os
-import re
-import sys
-import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces, wrappers
 
+from ddpg_io import DDPGError
 from ddpg_io.checks import Spaces
-from ddpg_io.errors import DDPGError
-
-GymEnv = gym.Env[Any, Any]
-Source = str | GymEnv | Callable[..., GymEnv]
-FROM_PYTHON = "<python>"  # the name of an environment that cannot be imported
-UNNAMED = FROM_PYTHON, "__main__:"  # another process cannot make these
-OLD_API = (
-    "the environment follows the old Gym API: reset(seed=None, options=None) must return "
-    "(observation, info), and step must return five values, with terminated and truncated"
-)
+from ddpg_tools.display import warn
+from ddpg_tools.making import GymEnv, Source, make
 
 
-class Environment:
-    """Gymnasium's `reset` and `step`, from an id, an environment or a function that makes one."""
+class Environment(gym.Wrapper[Any, Any, Any, Any]):
+    """Made from an id, an environment, or a class or function. `kwargs` is JSON text."""
 
-    def __init__(
-        self, source: Source, kwargs: dict[str, Any] | None = None, limit: int = 0
-    ) -> None:
-        self.kwargs, self.owned = kwargs or {}, not isinstance(source, gym.Env)
-        self.name, self.task, self.gym = _make(source, self.kwargs, limit)
+    def __init__(self, source: Source, kwargs: str = "{}", limit: int = 0) -> None:
+        self.kwargs, self.owned = kwargs, not isinstance(source, gym.Env)
+        self.name, self.task, env = make(source, kwargs, limit)
+        if not isinstance(env, gym.Env):
+            raise DDPGError(f"expected one gymnasium.Env, not a {type(env).__name__}")
+        super().__init__(env)
+        timers = [x for x in _wrappers(env) if isinstance(x, wrappers.TimeLimit)]
+        own = min((timer._max_episode_steps for timer in timers), default=0)  # `spec` may be None
         try:
-            if not isinstance(self.gym, gym.Env):
-                raise DDPGError(f"expected one gymnasium.Env, not a {type(self.gym).__name__}")
-            own = _time_limit(self.gym)
             if limit > own > 0:
                 raise DDPGError(f"max_episode_steps cannot lift this env's own TimeLimit, {own}")
-            self.limit, self.spaces = limit or own, _spaces(self.gym)
+            self.limit, self.spaces = limit or own, _spaces(env)
         except DDPGError:
             self.close()
             raise
         if self.limit != own:
-            self.gym = wrappers.TimeLimit(self.gym, limit)
-        self.space = self.gym.observation_space
+            self.env = wrappers.TimeLimit(env, limit)
+        self.space = env.observation_space
 
     def __str__(self) -> str:
-        kwargs = f" {json.dumps(self.kwargs, ensure_ascii=False)}" if self.kwargs else ""
+        kwargs = "" if self.kwargs == "{}" else f" {self.kwargs}"
         return self.name + kwargs + (f" (limit {self.limit})" if self.limit else "")
 
-    def reset(self, *, seed: int) -> tuple[Any, dict[str, Any]]:
+    def flat_observation(self, observation: Any) -> Any:
+        space = self.space
+        if isinstance(space, spaces.Box) and space.low.ndim < 2 and space.low.dtype.kind == "f":
+            return observation  # `CheckedEnv` checks its size
         try:
-            result: Any = self.gym.reset(seed=seed)
-        except (TypeError, ValueError) as error:
-            if _from_gymnasium(error) and "'options'" in str(error):
-                raise DDPGError("the environment's reset needs an options=None argument") from error
-            if _from_gymnasium(error) and ("keyword" in str(error) or "unpack" in str(error)):
-                raise DDPGError(OLD_API) from error
-            raise
-        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
-            raise DDPGError(OLD_API)
-        return self._flat(result[0]), result[1]
-
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        try:
-            observation, reward, terminated, truncated, info = self.gym.step(action)
-        except ValueError as error:
-            if _from_gymnasium(error) and "expected 5, got 4" in str(error):
-                raise DDPGError(OLD_API) from error
-            raise
-        return self._flat(observation), reward, terminated, truncated, info
-
-    def _flat(self, observation: Any) -> Any:
-        if isinstance(self.space, spaces.Box):
-            return observation
-        try:
-            _require_fit(self.space, observation)
-            return spaces.flatten(self.space, observation)
+            _require_fit(space, observation)
+            return spaces.flatten(space, observation)
         except (LookupError, TypeError, ValueError) as error:
-            raise DDPGError(f"the observation does not fit {self.space}: {error!r}") from error
+            raise DDPGError(f"the observation does not fit {space}: {error!r}") from error
 
     def close(self) -> None:
-        if self.owned and isinstance(self.gym, gym.Env):
-            self.gym.close()
+        try:
+            if self.owned:
+                self.env.close()
+        except Exception as error:  # the work is done, so its result must not be lost
+            warn(f"closing the environment failed: {error!r}")
 
 
 def _require_fit(space: gym.Space[Any], x: Any) -> None:
@@ -97,11 +65,25 @@ def _require_fit(space: gym.Space[Any], x: Any) -> None:
     elif isinstance(space, spaces.Tuple):
         for part, item in zip(space, x, strict=True):
             _require_fit(part, item)
+    elif isinstance(space, spaces.OneOf):
+        _require_fit(spaces.Discrete(len(space)), x[0])
+        _require_fit(space[x[0]], x[1])
     elif space.shape is not None and space.dtype is not None:
-        cast = np.asarray(x).astype(space.dtype).reshape(space.shape)
-        inside = isinstance(space, spaces.Box) or space.contains(cast)
-        if cast.dtype.kind != "f" and not (inside and np.array_equal(cast.ravel(), np.ravel(x))):
-            raise ValueError(f"{x} is not in {space}")
+        x = (given := np.squeeze(x)).reshape(space.shape)
+        fits = not np.iscomplexobj(x) and (given.ndim < 2 or given.shape == x.squeeze().shape)
+        if fits and space.dtype.kind != "f":
+            fits = space.contains(cast := x.astype(space.dtype)) and np.array_equal(cast, x)
+        if not fits:
+            raise ValueError(f"{given} is not in {space}: its shape is {given.shape}")
+
+
+def input_names(space: gym.Space[Any], name: str = "") -> list[str]:
+    """A name for each number of a flat observation, such as s[0], or position[1] in a Dict."""
+    if isinstance(space, spaces.Dict):
+        parts = [input_names(part, f"{name}{name and '.'}{key}") for key, part in space.items()]
+        return [x for part in parts for x in part]
+    size = spaces.flatdim(space)
+    return [name] if name and size == 1 else [f"{name or 's'}[{i}]" for i in range(size)]
 
 
 def _layout(space: gym.Space[Any]) -> str:
@@ -129,86 +111,15 @@ def _spaces(env: GymEnv) -> Spaces:
         if isinstance(wrapper, wrappers.ClipAction) and not actions.is_bounded():
             raise DDPGError(f"remove the {name} wrapper: it hides the bounds, and the agent clips")
     try:
-        flattenable = space.is_np_flattenable
-    except NotImplementedError:  # a custom space need not say
-        flattenable = False
-    if not flattenable:
-        raise DDPGError(f"observations from {space} cannot be flattened to a fixed size")
-    result = Spaces(spaces.flatdim(space), actions.low, actions.high)
+        size = spaces.flatdim(space)
+    except (NotImplementedError, ValueError):
+        raise DDPGError(f"observations from {space} cannot be flattened to a fixed size") from None
+    result = Spaces(size, actions.low, actions.high)
     result.layout = _layout(space) if isinstance(space, spaces.Dict | spaces.Tuple) else ""
     return result
-
-
-def _make(source: Source, kwargs: dict[str, Any], limit: int) -> tuple[str, str, GymEnv]:
-    """(the name that makes it again, its Gymnasium id or "", the environment)."""
-    if isinstance(source, gym.Env):
-        if kwargs:
-            raise DDPGError("env_kwargs cannot change an environment that is already built")
-        return FROM_PYTHON, "", source
-    if not (isinstance(source, str) or callable(source)):
-        raise DDPGError(f"env must be an id, an environment or a class, not {source!r}")
-    name = name_of(source)
-    try:
-        if factory := (_factory(name) if isinstance(source, str) else source):
-            return name, "", factory(**kwargs)
-        # Gymnasium's checker only warns, and only about the first steps; the agent checks all.
-        options: dict[str, Any] = {"disable_env_checker": True, **kwargs}
-        if limit:
-            options["max_episode_steps"] = limit
-        env = gym.make(name, **options)
-    except Exception as error:
-        if not (_from_gymnasium(error) or isinstance(error, gym.error.DependencyNotInstalled)):
-            raise
-        hint = ""
-        if re.search(r"\.py\b|[/\\].*:", name):
-            hint = " (write module:Class or module:Id, with no .py or folder)"
-        elif isinstance(source, str) and name.startswith(UNNAMED):
-            raise DDPGError("this run began in Python: give env, or --env module:Class") from None
-        raise DDPGError(f"cannot make the environment {name}{hint}: {error}") from error
-    task = spec.id if (spec := env.unwrapped.spec) else ""  # "Pendulum" is "Pendulum-v1"
-    return "".join(name.rpartition(":")[:2]) + task, task, env
-
-
-def name_of(source: Source) -> str:
-    if isinstance(source, str):
-        return source.strip()
-    if inspect.isclass(source) or inspect.isfunction(source):
-        name = f"{source.__module__}:{source.__qualname__}"
-        if source.__module__ in sys.modules and _factory(name) is source:
-            return name
-    return FROM_PYTHON
-
-
-def _factory(name: str) -> Callable[..., GymEnv] | None:
-    """The class or function that module:Name names, unless it is registered under that name."""
-    module, colon, attribute = name.partition(":")
-    if not colon:
-        return None
-    if module not in sys.modules and os.getcwd() not in sys.path:
-        sys.path.insert(0, os.getcwd())  # an installed command does not look there by itself
-    found = getattr(importlib.import_module(module), attribute, None)
-    ids = [s for s in gym.registry.values() if s.name == attribute and not s.namespace]
-    return (
-        found if callable(found) and all(s.entry_point not in (found, name) for s in ids) else None
-    )
-
-
-def _from_gymnasium(error: BaseException) -> bool:
-    """Whether Gymnasium raised this itself. What users' own code raises keeps its traceback."""
-    while error.__cause__:
-        error = error.__cause__
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    packages = {frame.f_globals.get("__name__", "").partition(".")[0] for frame in frames}
-    return packages <= {"gymnasium", "importlib", "ddpg_tools"}
 
 
 def _wrappers(env: GymEnv) -> Iterator[GymEnv]:
     while isinstance(env, gym.Wrapper):
         yield env
         env = env.env
-
-
-def _time_limit(env: GymEnv) -> int:
-    """The tightest limit, or 0. `spec` would be None unless `gym.make` built the environment."""
-    limits = [w._max_episode_steps for w in _wrappers(env) if isinstance(w, wrappers.TimeLimit)]
-    return min(limits, default=0)

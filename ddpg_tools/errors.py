@@ -5,7 +5,7 @@ import signal
 import sys
 from collections.abc import Callable
 
-from ddpg_io.errors import DDPGError
+from ddpg_io import DDPGError
 
 __all__ = ["DDPGError", "report_errors"]
 

@@ -5,8 +5,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ddpg_io.disk import PathLike, replacing
-from ddpg_io.errors import DDPGError
+from ddpg_io import DDPGError, PathLike, replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -5,17 +5,17 @@ import io
 import itertools
 import json
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ddpg_io.disk import replacing, reporting_os_errors
-from ddpg_io.errors import DDPGError
+from ddpg_io import DDPGError, replacing, reporting_os_errors
 from ddpg_io.migrations import todays_config
 from ddpg_tools.config import Config, checked_choices
 from ddpg_tools.process import LOCK
 
 COLUMNS = ["step", "train_return", "eval_return", "critic_loss", "mean_q", "saturation", "seconds"]
+COLUMNS += ["episode_length", "terminated"]  # which the files of formats 1 and 2 lack
 Row = dict[str, float | None]
 
 
@@ -54,14 +54,11 @@ def write_config(folder: Path, config: Config) -> None:
 
 
 def read_config(folder: Path) -> Config:
-    path = folder / "config.json"
-    try:
-        values = json.loads(path.read_bytes())
-        return Config(**checked_choices(todays_config({"env": values["env"]} | values)))
-    except OSError as error:
-        raise DDPGError(f"cannot read {path}: {error.strerror}") from error
-    except (KeyError, TypeError, ValueError) as error:
-        raise DDPGError(f"{path} is damaged ({error})") from error
+    with _reading(folder / "config.json") as text:
+        values = json.loads(text)
+        if not (isinstance(values, dict) and "env" in values):
+            raise ValueError("it names no env")
+        return Config(**checked_choices(todays_config(values)))
 
 
 def write_progress(folder: Path, rows: Sequence[Row]) -> None:
@@ -76,26 +73,29 @@ def append_progress(folder: Path, row: Row) -> None:
 
 
 def read_progress(folder: Path) -> list[Row]:
-    path = folder / "progress.csv"
-    try:
-        table = csv.DictReader(io.StringIO(path.read_text(encoding="utf-8-sig")), restval="cut")
-        if missing := [name for name in COLUMNS if name not in (table.fieldnames or [])]:
+    with _reading(folder / "progress.csv") as text:
+        header, *lines = [x for x in csv.reader(io.StringIO(text)) if "".join(x).strip()] or [[]]
+        if missing := [name for name in COLUMNS[:-2] if name not in header]:
             raise ValueError(f"its first line must name comma-separated columns, with {missing[0]}")
-        lines = [line for line in table if any(line.values())]
-        if lines and lines[-1]["seconds"] == "cut":  # a run is writing it now, or was killed
+        if lines and len(lines[-1]) < len(header):  # a run is writing it now, or was killed
             lines.pop()
-        if any(None in line for line in lines):
-            raise ValueError("a row has more values than there are columns")
-        rows: list[Row] = [
-            {c: float(x[c]) if x[c].strip() else None for c in COLUMNS} for x in lines
-        ]
+        if any(len(line) != len(header) for line in lines):
+            raise ValueError("a row does not have one value for each column")
+        table = [dict(zip(header, line, strict=True)) for line in lines]
+        rows = [{c: float(x[c]) if x.get(c, "").strip() else None for c in COLUMNS} for x in table]
         return sorted(rows, key=lambda row: row["step"] or 0)
-    except OSError as error:
-        raise DDPGError(f"cannot read {path}: {error.strerror}") from error
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[str]:
+    with reporting_os_errors("read", path):
+        data = path.read_bytes()
+    try:
+        yield data.decode("utf-8-sig")
     except (ValueError, csv.Error) as error:
         raise DDPGError(f"{path} is damaged ({error})") from error
 
 
 def _line(row: Row) -> str:
-    values = [row[name] for name in COLUMNS[1:]]
+    values = [row.get(name) for name in COLUMNS[1:]]
     return ",".join([str(row["step"]), *("" if x is None else f"{x:.6g}" for x in values)]) + "\n"

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ddpg_io.disk import PathLike
-from ddpg_io.errors import DDPGError
-from ddpg_np import Policy, Step, action_gradient, join
-from ddpg_tools.environment import Source
+from ddpg_io import DDPGError, PathLike
+from ddpg_np import Policy, Step
+from ddpg_tools.environment import input_names
 from ddpg_tools.figures import COLOURS, GREY, new_figure, save_figure
 from ddpg_tools.folder import Row, read_progress
 from ddpg_tools.journal import SATURATED
+from ddpg_tools.making import Source
 from ddpg_tools.saved import SavedRun, groups
 from ddpg_tools.scoring import CUT_SHORT
 from nn import Array
@@ -25,11 +25,17 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure, SubFigure
 
 TAIL = 0.2  # the most weight that the critic's own guess should have in an "obtained" return
+EPISODES = 20  # of each run, at most
 POINTS = 200  # of each episode, at most
-LINES = 7  # in a panel of one episode, at most
+STRIPS = 16  # in a panel of one episode, at most
 
 
-def plot(runs: PathLike | Iterable[PathLike], path: PathLike, env: Source | None = None) -> None:
+def plot(
+    runs: PathLike | Iterable[PathLike],
+    path: PathLike,
+    env: Source | None = None,
+    inputs: Sequence[str] = (),
+) -> None:
     """Draw run folders as `ddpg-show --plot` does. `env` is whatever `train` takes."""
     path = Path(path).expanduser().absolute()  # before an environment can change the directory
     listed = [runs] if isinstance(runs, str | Path) or not isinstance(runs, Iterable) else runs
@@ -37,13 +43,13 @@ def plot(runs: PathLike | Iterable[PathLike], path: PathLike, env: Source | None
     if not opened:
         raise DDPGError("there are no runs to plot")
     for run in opened:
-        run.play(range(10), keep=10)
+        run.play(keep=EPISODES)
     if any(run.score.cut_short for run in opened):
         warnings.warn(CUT_SHORT, stacklevel=2)
-    save_figure(overview(opened), path)
+    save_figure(overview(opened, [inputs] if isinstance(inputs, str) else inputs), path)
 
 
-def overview(runs: Sequence[SavedRun]) -> "Figure":
+def overview(runs: Sequence[SavedRun], inputs: Sequence[str] = ()) -> "Figure":
     if len(tasks := sorted({run.played_in.name for run in runs})) > 1:
         raise DDPGError(f"one plot shows one task, but these runs are on {', '.join(tasks)}")
     figure, grouped = new_figure(12, 7.6), groups(runs)
@@ -84,11 +90,7 @@ def overview(runs: Sequence[SavedRun]) -> "Figure":
         axes.locator_params(axis="x", nbins=5)
     learning.legend(loc="lower right")
     critic.legend(loc="upper left")
-    note = " (first run)" if len(runs) > 1 else ""
-    if runs[0].played_in.task == "Pendulum-v1":
-        draw_pendulum(bottom, runs[0].policy, note)
-    else:
-        draw_episode(bottom, runs[0].episodes[0], note)
+    draw_episode(bottom, runs[0], inputs, " (first run)" if len(runs) > 1 else "")
     return figure
 
 
@@ -127,54 +129,33 @@ def predicted_and_obtained(policy: Policy, episode: Sequence[Step]) -> list[tupl
 
 
 def draw_critic(axes: "Axes", runs: Sequence[SavedRun], colour: str) -> None:
-    pairs = [predicted_and_obtained(run.policy, e) for run in runs for e in run.episodes]
+    pairs = [predicted_and_obtained(run.policy, e) for run in runs for e in run.episodes.values()]
     predicted, obtained = np.concatenate(pairs).T
     axes.plot(obtained, predicted, ".", color=colour, alpha=0.4, ms=4)
 
 
-def draw_episode(figure: "SubFigure", episode: Sequence[Step], note: str) -> None:
-    """Each observation and action has a strip of its own, since their units differ."""
-    panels = figure.subfigures(1, 3, squeeze=False).ravel()
-    for panel, name, letter in zip(
-        panels, ["Observations", "Actions", "Reward"], "sar", strict=True
-    ):
-        series = np.array([np.ravel(getattr(step, letter)) for step in episode]).T
-        some = f", {LINES} of {len(series)}" if len(series) > LINES else ""
-        strips = panel.subplots(min(len(series), LINES), sharex=True, squeeze=False).ravel()
-        for i, (axes, values) in enumerate(zip(strips, series, strict=False)):
-            axes.plot(values, "-" if len(values) > 1 else "o", color=COLOURS[0])
-            axes.set_ylabel("r" if letter == "r" else f"{letter}[{i}]")
-        strips[0].set_title(f"{name} in one episode{some}{note}", fontsize="medium")
-        strips[-1].set_xlabel("step")
-
-
-def pendulum_maps(policy: Policy, angle: Array, speed: Array) -> list[Array]:
-    """μ(s), Q(s, μ(s)) and ∇aQ at a = μ(s), in Pendulum's units. Its torque spans ±2."""
-    s = policy.scale(np.array([np.cos(angle), np.sin(angle), speed], np.float32).reshape(3, -1))
-    a, unit = policy.actor(s), policy.scale.reward
-    maps = 2 * a, unit * policy.critic(join(s, a)), unit * action_gradient(policy.critic, s, a) / 2
-    return [values.reshape(angle.shape) for values in maps]
-
-
-def draw_pendulum(figure: "SubFigure", policy: Policy, note: str) -> None:
-    angle, speed = np.meshgrid(np.linspace(-np.pi, np.pi, 161), np.linspace(-8, 8, 161))
-    torque, value, slope = pendulum_maps(policy, angle, speed)
-    reach = float(np.quantile(np.abs(slope), 0.98)) or 1  # a few steep cells would hide the rest
+def draw_episode(figure: "SubFigure", run: SavedRun, inputs: Sequence[str], note: str) -> None:
+    """Each input and action has a strip, since their units differ. `inputs` may overlay some."""
+    s, a, r = (np.array([np.ravel(getattr(step, x)) for step in run.episodes[0]]).T for x in "sar")
+    seen = dict(zip(input_names(run.played_in.space), s, strict=True))
+    chosen = [strip.split(",") for strip in inputs]
+    if unknown := [name for strip in chosen for name in strip if name not in seen]:
+        raise DDPGError(f"there is no input {unknown[0]}: choose from {', '.join(seen)}")
+    varying = [[name] for name, values in seen.items() if np.ptp(values)] or [[*seen][:1]]
+    actions = {f"a[{i}]": values for i, values in enumerate(a)}
     panels = [
-        (torque, "Policy μ(s)", "torque (N·m)", "RdBu_r", (-2, 2), "neither"),
-        (value, "Value Q(s, μ(s))", "reward units", "viridis", None, "neither"),
-        (
-            slope,
-            "∇aQ, which the actor follows",
-            "reward units per N·m",
-            "RdBu_r",
-            (-reach, reach),
-            "both",
-        ),
+        ("Inputs", seen, chosen or varying),
+        ("Actions", actions, [[name] for name in actions]),
+        ("Reward", {"r": r[0]}, [["r"]]),
     ]
-    for axes, (values, title, unit, colours, limits, extend) in zip(
-        figure.subplots(1, 3), panels, strict=True
-    ):
-        mesh = axes.pcolormesh(angle, speed, values, cmap=colours, clim=limits, rasterized=True)
-        figure.colorbar(mesh, label=unit, extend=extend)
-        axes.set(title=title + note, xlabel="angle from upright (rad)", ylabel="speed (rad/s)")
+    places = figure.subfigures(1, 3, squeeze=False).ravel()
+    for panel, (title, series, strips) in zip(places, panels, strict=True):
+        some = f", {STRIPS} of {len(strips)}" if len(strips) > STRIPS else ""
+        column = panel.subplots(min(len(strips), STRIPS), sharex=True, squeeze=False).ravel()
+        for axes, names in zip(column, strips, strict=False):
+            for name, colour in zip(names, cycle(COLOURS)):
+                label = name.replace("$", r"\$")  # or matplotlib would read it as mathematics
+                axes.plot(series[name], "-" if r.size > 1 else "o", color=colour, label=label)
+            axes.legend(handles=axes.lines, loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8)
+        column[0].set_title(f"{title} in one episode{some}{note}", fontsize="medium")
+        column[-1].set_xlabel("step")

@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import pairwise
@@ -11,17 +12,14 @@ from pathlib import Path
 from types import FrameType
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import threadpool_limits
 
-from ddpg_io.disk import reporting_os_errors
-from ddpg_io.errors import DDPGError
-from ddpg_np import Settings
+from ddpg_io import DDPGError, reporting_os_errors
+from ddpg_np import Agent, Settings
 
 GRACE_SECONDS = 3  # so that a stop takes under 5 s; schedulers commonly send SIGKILL after 10
 SIGNALS = signal.SIGINT, signal.SIGTERM
 LOCK = ".lock"
-_BLAS = ThreadpoolController().select(user_api="blas")
-_BLAS_AT_IMPORT = _BLAS.info()
 _releases: list[Callable[[], None]] = []  # what a forked child must let go of
 
 
@@ -33,8 +31,7 @@ def one_thread() -> Iterator[None]:
     with suppress(MemoryError):
         np.empty(30_000_000, np.uint8)
     names = [f"{name}_NUM_THREADS" for name in ("OMP", "OPENBLAS", "GOTO", "MKL", "BLIS")]
-    chosen = any(map(os.environ.get, names)) or _BLAS.info() != _BLAS_AT_IMPORT
-    with _BLAS.limit(limits=None if chosen else 1):
+    with threadpool_limits(None if any(map(os.environ.get, names)) else 1, "blas"):
         yield
 
 
@@ -67,33 +64,42 @@ if sys.platform != "win32":
 
 
 class StopRequest:
-    """Ctrl-C or SIGTERM. The run answers between episodes, or is interrupted if it is too slow."""
+    """Ctrl-C or SIGTERM. The run stops between episodes, or at once if that takes too long."""
 
     def __init__(self) -> None:
-        self.signal, self.saving = 0, False
+        self.signal, self.urgent, self.saving = 0, False, False
         self.timer = threading.Timer(GRACE_SECONDS, self._repeat)
+        main = threading.current_thread() is threading.main_thread()  # no other may set handlers
+        handlers = {number: signal.getsignal(number) for number in SIGNALS if main}
+        self.previous = {number: x for number, x in handlers.items() if x != signal.SIG_IGN}
 
     @contextmanager
     def listening(self) -> Iterator[None]:
-        main = threading.current_thread() is threading.main_thread()  # no other may set handlers
-        numbers = [n for n in SIGNALS if main and signal.getsignal(n) != signal.SIG_IGN]
-        previous = {number: signal.signal(number, self._receive) for number in numbers}
+        with _held(self._restore_handlers):
+            self.set_handlers()
+            yield
 
-        def restore() -> None:
-            for number, handler in previous.items():
-                signal.signal(number, handler or signal.SIG_DFL)
+    def set_handlers(self) -> None:
+        for number in self.previous:
+            signal.signal(number, self._receive)
 
-        with _held(restore):
-            try:
-                yield
-            finally:
-                self.timer.cancel()
+    def _restore_handlers(self) -> None:
+        self.timer.cancel()
+        for number, handler in self.previous.items():
+            signal.signal(number, handler or signal.SIG_DFL)
 
     def _receive(self, number: int, frame: FrameType | None) -> None:
-        if not self.saving:  # the last save is what a stop is for, so nothing breaks it off
-            self.answer()  # asked twice: do not wait
-            self.signal = number
+        self.urgent, self.signal = bool(self.signal), self.signal or number
+        if not self.urgent:
             self.timer.start()
+        # Breaking into these would leave the agent half changed, so `Run.record` stops after them.
+        indivisible = {"remember", "update"}
+        inside = any(
+            x.f_code.co_name in indivisible and isinstance(x.f_locals.get("self"), Agent)
+            for x, _ in traceback.walk_stack(frame)
+        )
+        if self.urgent and not (inside or self.saving):  # the last save is what a stop is for
+            self.stop_if_asked()
 
     def _repeat(self) -> None:
         if sys.platform == "win32":
@@ -101,7 +107,7 @@ class StopRequest:
         else:  # aimed at the main thread, it also breaks off a blocking call
             signal.pthread_kill(threading.main_thread().ident or 0, self.signal)
 
-    def answer(self) -> None:
+    def stop_if_asked(self) -> None:
         if number := self.signal:
             self.saving = True
             raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)

@@ -6,22 +6,22 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import fmean
 
-from ddpg_io import files
-from ddpg_io.disk import replacing
-from ddpg_io.errors import DDPGError, Diverged, prefix_errors
+from ddpg_io import DDPGError, Diverged, files, prefix_errors, replacing
 from ddpg_np import Agent, Step
-from ddpg_tools import folder
+from ddpg_tools import folder, verdict
 from ddpg_tools.config import Config
-from ddpg_tools.display import Display
+from ddpg_tools.display import Display, warn
 from ddpg_tools.environment import Environment
-from ddpg_tools.journal import ROW_EVERY, Journal, episodes, unusable_inputs
+from ddpg_tools.journal import Journal
 from ddpg_tools.process import StopRequest
-from ddpg_tools.scoring import CUT_SHORT
+from ddpg_tools.scoring import EPISODES, Score, play
 
+ROW_EVERY = 500  # steps
+EPISODES_BETWEEN_SCORES = 40  # of training, at least, on the default schedule
 CHECKPOINT_SECONDS = 5  # the shortest default interval
 CHECKPOINT_SHARE = 0.02  # the interval grows so that writing takes at most this share of the time
 PATIENCE_SECONDS = 45  # how long a checkpoint that is due waits for the episode to end
@@ -30,8 +30,14 @@ PATIENCE_SECONDS = 45  # how long a checkpoint that is due waits for the episode
 @dataclass(frozen=True)
 class Result:
     policy: Agent
-    score: float | None  # the last evaluation's mean return, or None with evaluation off
     folder: Path
+    evaluation: Score | None  # of the final policy, or None with evaluation off
+    baselines: dict[str, Score]  # of "mid-range" and "random" actions, on the same starts
+    warnings: list[str]  # those that the run ended with
+
+    @property
+    def score(self) -> float | None:
+        return self.evaluation.mean if self.evaluation else None
 
 
 @dataclass
@@ -39,20 +45,19 @@ class Run:
     config: Config
     agent: Agent
     env: Environment
-    eval_env: Environment  # `env` itself, if a second instance cannot be built
+    eval_env: Environment  # `env` itself, if there is no second instance
     path: Path
     journal: Journal
     display: Display
-    from_python: bool  # whether only Python can supply the environment again
     policy_step: int = 0  # policy.npz is from this step, and no older policy may replace it
-
-    def __post_init__(self) -> None:
-        self.request, self.first_step = StopRequest(), self.agent.steps
-        self.saved_step, self.save_at = self.agent.steps, time.monotonic() + CHECKPOINT_SECONDS
+    from_python: bool = False  # and not from a command
+    evaluating: bool = False
+    request: StopRequest = field(default_factory=StopRequest)
 
     @contextmanager
     def saved_however_it_ends(self) -> Iterator[None]:
-        """However the block ends, the newest sound policy and a checkpoint are on disk."""
+        self.first_step = self.saved_step = self.agent.steps
+        self.save_at = time.monotonic() + CHECKPOINT_SECONDS
         with self.request.listening():
             try:
                 self.begin()
@@ -60,77 +65,74 @@ class Run:
                 self.finish()
             except BaseException as error:
                 self.request.saving = True
+                self.display.erase()
                 self.rescue(error)
                 raise
-            finally:
-                self.display.close()
 
     def begin(self) -> None:
         config, step, say = self.config, self.agent.steps, self.display.say
         how = f"resuming from step {step}" if step else f"{config.preset} settings"
         say(f"{self.env}, {config.steps} steps, seed {config.seed}: {how}")
-        if self.journal.final is not None and step < config.steps and self.policy_step == step:
+        if self.journal.finished and step < config.steps and self.policy_step == step:
             kept = self.path / f"policy-{step}.npz"
             with replacing(kept) as copy, (self.path / "policy.npz").open("rb") as file:
                 shutil.copyfileobj(file, copy)
             say(f"The finished policy is kept as {kept.name}")
         elif self.agent.episode_steps and step < config.steps:
             say("That was in mid-episode. A new one starts, so this is not bit-exact.")
-        with self.warning_if_a_write_fails():
+        with warning_if_a_write_fails():
             self.save_checkpoint()
         folder.write_config(self.path, config)
         folder.write_progress(self.path, self.journal.rows)  # later rows will be repeated
         self.save_policy()
-        if step and self.journal.final is None:  # the stop may have broken off an evaluation
+        if step and not self.journal.finished:  # the stop may have broken off an evaluation
             self.report(between_episodes=True)
 
     def record(self, step: Step) -> None:
         """Call after each training step."""
-        between_episodes = bool(step.terminated or step.truncated)
+        between_episodes = step.terminated or step.truncated
+        if self.journal.length == 0:  # the episode's `reset` may have set handlers of its own
+            self.request.set_handlers()
         self.journal.add_step(step)
+        if between_episodes or self.request.urgent:
+            self.request.stop_if_asked()
         self.report(between_episodes)
         self.display.tick(self.agent.steps)
-        if between_episodes:
-            self.request.answer()
         overdue, every = time.monotonic() - self.save_at, self.config.checkpoint_every
         due = self.agent.steps // every > self.saved_step // every if every else overdue > 0
         if due and (between_episodes or overdue > PATIENCE_SECONDS):
-            with self.warning_if_a_write_fails():
+            with warning_if_a_write_fails():
                 self.save()
 
     def report(self, between_episodes: bool) -> None:
-        journal, step = self.journal, self.agent.steps
-        # An environment that also serves for evaluation must first finish its episode.
-        free = between_episodes or self.eval_env is not self.env
-        evaluating = free and journal.evaluation_due(self.config, step)
-        if evaluating or (step % ROW_EVERY == 0 and step > self.first_step):
-            row = journal.add_row(self.agent, fmean(self.evaluate()) if evaluating else None)
-            with self.warning_if_a_write_fails():
+        """Evaluation waits for the episode to end, since two instances may be one simulator."""
+        journal, step, config = self.journal, self.agent.steps, self.config
+        tenth, every = max(1, config.steps // 10), config.eval_every
+        tenths = step // tenth - journal.printed // tenth  # since the last printed row
+        if every is None:
+            due = tenths > 0 and journal.unscored_episodes >= EPISODES_BETWEEN_SCORES
+        else:
+            due = every > 0 and step // every > journal.evaluated // every
+        logging = step % ROW_EVERY == 0 and not (journal.rows and journal.rows[-1]["step"] == step)
+        printing = (due or tenths > 0) if between_episodes else (logging and tenths > 1)
+        if step < config.steps and (logging or printing):
+            score = self.evaluate(config.eval_episodes).mean if due and between_episodes else None
+            row = journal.add_row(self.agent, score)
+            with warning_if_a_write_fails():
                 folder.append_progress(self.path, row)
-            every = ROW_EVERY * max(5, self.config.steps // 10 // ROW_EVERY)
-            filler = not self.config.eval_every and step % every == 0 and step < self.config.steps
-            if evaluating or filler:
+            if printing:
+                journal.printed = step
                 self.display.row(row)
 
-    def evaluate(self, last: bool = False) -> list[float]:
+    def evaluate(self, episodes: int | None) -> Score:
+        self.evaluating = True  # and left so by an error, for `rescue` to see
         with prefix_errors(lambda: f"after step {self.agent.steps}"):
-            score, best = self.journal.evaluate(self.agent, self.eval_env, self.config, last)
-        if best:
-            with self.warning_if_a_write_fails():
+            score = play(self.agent, self.eval_env, episodes)
+        self.evaluating = False
+        if self.journal.add_score(self.agent.steps, score):
+            with warning_if_a_write_fails():
                 self.agent.save(self.path / "best.npz")
-        if score.cut_short and last:
-            self.display.say(f"Note: {CUT_SHORT}")
-        return score.returns
-
-    @contextmanager
-    def warning_if_a_write_fails(self) -> Iterator[None]:
-        """A failed write in mid-run does not end the run: the next one may succeed."""
-        try:
-            yield
-        except DDPGError as error:
-            if not isinstance(error.__cause__, OSError):
-                raise
-            self.display.say(f"Warning: {error}")
+        return score
 
     def save_policy(self) -> None:
         if self.agent.steps >= self.policy_step:
@@ -151,39 +153,43 @@ class Run:
             self.save_at = started + max(CHECKPOINT_SECONDS, cost / CHECKPOINT_SHARE)
 
     def finish(self) -> None:
-        journal, say = self.journal, self.display.say
-        if journal.final is None:
-            self.policy_step = 0
+        agent, journal, config, say = self.agent, self.journal, self.config, self.display.say
+        wanted = config.eval_every != 0 if config.final_episodes is None else config.final_episodes
+        if not journal.finished or (wanted and not journal.final):
+            self.policy_step, usual = 0, None
             self.save_policy()  # the last evaluation may be long
-            returns = self.evaluate(last=True) if self.config.eval_every != 0 else []
-            usual = returns[: episodes(self.config, self.eval_env)]
-            self.display.row(journal.add_row(self.agent, fmean(usual) if usual else None))
-            journal.final = returns
+            if wanted:
+                score = self.evaluate(episodes := config.final_episodes or config.eval_episodes)
+                usual = fmean(score.returns[: config.eval_episodes or EPISODES])  # as in other rows
+                journal.baselines = verdict.baselines(agent, self.eval_env, episodes)
+            self.display.row(journal.add_row(agent, usual))
+            journal.finished = True
             self.save_checkpoint()
-            with self.warning_if_a_write_fails():
+            with warning_if_a_write_fails():
                 folder.write_progress(self.path, journal.rows)
-        self.request.answer()
-        for line in unusable_inputs(self.agent):
+        self.request.stop_if_asked()
+        final, problems = journal.final, list(verdict.problems(agent, self.env, journal))
+        baselines = journal.baselines if final else {}
+        self.result = Result(agent, self.path, final, baselines, problems)
+        for line in verdict.summary(final, baselines) if final else []:
             say(line)
-        if final := journal.final:
-            say(f"Final noise-free score: {fmean(final):.5g} (mean of {len(final)} episodes)")
+        for problem in problems:
+            warn(problem)
         say(f"The run is in {self.path}")
-        if self.agent.steps == self.config.steps and journal.still_rising():
-            say(f"The score is still rising. To go on: {self.command(2 * self.config.steps)}")
-
-    @property
-    def result(self) -> Result:
-        final = self.journal.final
-        return Result(self.agent, fmean(final) if final else None, self.path)
+        if agent.steps == config.steps and verdict.still_rising(journal):
+            say(f"The score is still rising. To go on: {self.command(steps=2 * config.steps)}")
 
     def rescue(self, error: BaseException) -> None:
-        learning = self.agent.steps > self.agent.warmup
-        brief = not (self.first_step or learning or self.journal.seconds > 5)
-        if brief and isinstance(error, Exception):
+        worth_keeping = self.first_step or self.agent.steps > self.agent.warmup
+        if isinstance(error, Exception) and not (worth_keeping or self.journal.seconds > 5):
             folder.clear(self.path)  # there is nothing to lose, so let the command be repeated
             return
         note, advice = f"Stopped at step {self.agent.steps}.", f"To go on:\n  {self.command()}"
-        if isinstance(error, Diverged):
+        if self.evaluating and isinstance(error, Exception):  # resuming would repeat the fault
+            advice = (
+                f"To go on without evaluation:\n  {self.command(eval_every=0, final_episodes=0)}"
+            )
+        if isinstance(error, Diverged) and not self.evaluating:
             sound = shlex.quote(str(self.path))
             advice = f"To go on at lower rates from the last sound policy, pass --init {sound}"
         else:
@@ -191,21 +197,27 @@ class Run:
                 self.save()
             except DDPGError as failure:
                 note += f" The last checkpoint stands, as this failed: {failure}."
-        note += f" {advice}"
         if isinstance(error, Exception) and sys.version_info >= (3, 11):
-            error.add_note(note)  # it then follows the traceback
+            error.add_note(f"{note} {advice}")  # it then follows the traceback
         else:
-            self.display.say(note)
+            print(note, advice, file=sys.stderr)
 
-    def command(self, steps: int = 0) -> str:
-        """What resumes this run, with a new total if one is given."""
+    def command(self, **changes: int) -> str:
+        """What resumes this run, in the way that it was started."""
         if self.from_python:
-            total = f", steps={steps}" if steps else ""
-            return f"ddpg_tools.train(env, resume={str(self.path)!r}{total})"
-        script = Path(getattr(sys.modules["__main__"], "__file__", "")).resolve()
-        ours = script == Path(__file__).resolve().parent.with_name("train.py")
-        words = ["python", sys.argv[0]] if ours else ["ddpg-train"]
-        words += ["--resume", str(self.path)]
-        if steps:
-            words += ["--steps", str(steps)]
-        return shlex.join(words)
+            more = "".join(f", {name}={value}" for name, value in changes.items())
+            return f"ddpg_tools.train(env, resume={str(self.path)!r}{more})"
+        program = ["python", sys.argv[0]] if sys.argv[0].endswith(".py") else ["ddpg-train"]
+        more = "".join(f" --{name.replace('_', '-')} {value}" for name, value in changes.items())
+        return shlex.join([*program, "--resume", str(self.path)]) + more
+
+
+@contextmanager
+def warning_if_a_write_fails() -> Iterator[None]:
+    """A failed write in mid-run does not end the run: the next one may succeed."""
+    try:
+        yield
+    except DDPGError as error:
+        if not isinstance(error.__cause__, OSError):
+            raise
+        warn(str(error))

@@ -4,17 +4,16 @@ import json
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import gymnasium as gym
 
-from ddpg_io.disk import PathLike
-from ddpg_io.errors import DDPGError
+from ddpg_io import DDPGError, PathLike
 from ddpg_np import Step, load
-from ddpg_tools.config import PRESETS, arguments
-from ddpg_tools.environment import Environment, Source, name_of
+from ddpg_tools.config import FREE_ON_RESUME, PRESETS
+from ddpg_tools.environment import Environment
 from ddpg_tools.folder import read_config
-from ddpg_tools.scoring import Score, isolated_from_training, play, policy_file
+from ddpg_tools.making import Source, arguments_text, name_of
+from ddpg_tools.scoring import play, policy_file
 
 
 class SavedRun:
@@ -29,26 +28,26 @@ class SavedRun:
         self.name, self.folder = str(path), file.parent
         self.config, self.policy = read_config(file.parent), load(file)
         self.source = self.config.env if env is None else env
-        self.kwargs, self.limit = arguments(kwargs), limit
+        self.kwargs, self.limit = arguments_text(kwargs), limit
         if name_of(self.source) == self.config.env:
             self.limit = limit or self.config.max_episode_steps
             if not isinstance(env, gym.Env):
-                self.kwargs = arguments(self.config.env_kwargs) | self.kwargs
-        self.score = Score()
-        self.episodes: list[list[Step]] = []
+                self.kwargs = arguments_text(self.config.env_kwargs, kwargs)
 
-    def environment(self, **more: Any) -> Environment:
-        return Environment(self.source, self.kwargs | more, self.limit)
+    def environment(self, **more: str) -> Environment:
+        return Environment(self.source, arguments_text(self.kwargs, more), self.limit)
 
-    def play(self, numbers: range, keep: int) -> None:
-        """Score these episodes, and keep the steps of the first few."""
-        with isolated_from_training(), closing(self.environment()) as env:
-            self.played_in = env
-            for number in numbers:
-                episode = list(play(self.policy, env, number))
-                self.score.add(episode)
-                if len(self.episodes) < keep:
-                    self.episodes.append(episode)
+    def play(self, episodes: int | None = None, first: int = 0, keep: int = 0) -> None:
+        """Score the policy, by default as its run did, and keep the steps of `keep` episodes."""
+        self.episodes: dict[int, list[Step]] = {}
+
+        def note(episode: int, step: Step) -> None:
+            if episode < first + keep:
+                self.episodes.setdefault(episode - first, []).append(step)
+
+        episodes = episodes or self.config.final_episodes or self.config.eval_episodes
+        with closing(self.environment()) as env:
+            self.played_in, self.score = env, play(self.policy, env, episodes, first, note)
 
 
 def groups(runs: Sequence[SavedRun]) -> dict[str, list[SavedRun]]:
@@ -60,10 +59,10 @@ def groups(runs: Sequence[SavedRun]) -> dict[str, list[SavedRun]]:
 
     preset = {name for c in configs for name in PRESETS.get(c["preset"], {})}
     implied = {name for name in preset if kinds("preset", name) == kinds("preset")}
-    unlabelled = {"seed", "checkpoint_every", *implied}
+    unlabelled = {"seed", *FREE_ON_RESUME, *implied} - {"steps"}
     differing = [name for name in configs[0] if name not in unlabelled and kinds(name) > 1]
     found: dict[str, list[SavedRun]] = {}
     for run, config in zip(runs, configs, strict=True):
         label = ", ".join(f"{name}={config[name]}" for name in differing)
-        found.setdefault(label, []).append(run)
+        found.setdefault(label.encode(errors="replace").decode(), []).append(run)  # paths are bytes
     return found

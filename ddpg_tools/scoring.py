@@ -1,49 +1,90 @@
-"""Noise-free episodes from fixed starts."""
+"""Noise-free episodes from fixed starts. Every score comes from here."""
 
+import math
 import random
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import fmean, stdev
 from typing import Any
 
 import numpy as np
 
-from ddpg_io.checks import CheckedEnv
-from ddpg_io.disk import PathLike
-from ddpg_io.errors import DDPGError, prefix_errors
+from ddpg_io import DDPGError, PathLike, prefix_errors
 from ddpg_io.settings import checked
-from ddpg_np import Agent, Policy, Step, load
-from ddpg_tools.config import arguments
-from ddpg_tools.environment import Environment, Source
+from ddpg_io.stepping import CheckedEnv
+from ddpg_np import DDPG, Agent, Policy, Step, load
+from ddpg_tools.environment import Environment
+from ddpg_tools.making import Source, arguments_text
 from ddpg_tools.process import one_thread
-from nn import Array
 
-Act = Callable[[Array], Any]
+Controller = Policy | DDPG | Callable[[Any], Any]
 FIRST_SEED = 10_000
+EPISODES, STEPS = 10, 20_000  # a default score has 10 episodes, but starts none after 20,000 steps
 LONGEST_EPISODE = 10_000  # steps, for an environment with no time limit
-CUT_SHORT = f"with no time limit, evaluation stops an episode at {LONGEST_EPISODE:,} steps"
+CUT_SHORT = (
+    f"with no time limit, evaluation stops an episode at {LONGEST_EPISODE:,} steps. "
+    "To score longer ones whole, pass their length as --max-episode-steps"
+)
 
 
-def play(policy: Policy | Agent | Act, env: Environment, episode: int) -> Iterator[Step]:
-    """One episode. Its last step is neither terminated nor truncated if it was cut short."""
-    if isinstance(policy, Policy | Agent):
-        policy.spaces.require_same(env.spaces)
-        policy = policy.act
-    t, checked_env = 0, CheckedEnv(env, env.spaces)
-    with prefix_errors(lambda: f"evaluation episode {episode}, step {t + 1}"):
-        s = checked_env.reset(FIRST_SEED + episode)
-        for t in range(env.limit or LONGEST_EPISODE):  # noqa: B007
-            a = policy(s)
-            yield (step := Step(s, a, *checked_env.step(a)))
-            if step.terminated or step.truncated:
-                return
-            s = step.s2
+@dataclass
+class Score:
+    """Each list has an entry for each episode."""
+
+    returns: list[float] = field(default_factory=list)
+    lengths: list[int] = field(default_factory=list)
+    terminated: list[bool] = field(default_factory=list)
+    last_rewards: list[float] = field(default_factory=list)
+    cut_short: bool = False
+
+    @property
+    def mean(self) -> float:
+        return fmean(self.returns)
+
+    @property
+    def standard_error(self) -> float:
+        count = len(self.returns)
+        return stdev(self.returns) / math.sqrt(count) if count > 1 else math.nan
+
+
+def play(
+    controller: Controller,
+    env: Environment,
+    episodes: int | None = None,
+    first: int = 0,
+    watch: Callable[[int, Step], object] = lambda episode, step: False,
+) -> Score:
+    """Score a controller. `watch` sees each step, and ends all play by returning true."""
+    owner = getattr(controller, "__self__", controller)  # `policy.act` counts as the policy
+    if isinstance(owner, Policy | Agent):
+        owner.spaces.require_same(env.spaces)
+    act = controller.act if isinstance(controller, Policy | DDPG) else controller
+    flat = isinstance(owner, Policy | DDPG)  # any other controller sees what the environment gave
+    score, checked_env, episode, t = Score(), CheckedEnv(env, env.spaces), first, 0
+    with _isolated(), prefix_errors(lambda: f"evaluation episode {episode}, step {t + 1}"):
+        for episode in range(first, first + (episodes or EPISODES)):
+            t, total, s = 0, 0.0, checked_env.reset(FIRST_SEED + episode)
+            for t in range(env.limit or LONGEST_EPISODE):  # noqa: B007
+                a = act(s if flat else checked_env.as_given)
+                step = Step(s, a, *checked_env.step(a))
+                s, total = step.s2, total + step.r
+                if (stop := watch(episode, step)) or step.terminated or step.truncated:
+                    break
+            score.returns.append(total)
+            score.lengths.append(t + 1)
+            score.terminated.append(step.terminated)
+            score.last_rewards.append(step.r)
+            score.cut_short |= not (step.terminated or step.truncated)
+            if stop or (not episodes and sum(score.lengths) >= STEPS):
+                break
+    return score
 
 
 @contextmanager
-def isolated_from_training() -> Iterator[None]:
+def _isolated() -> Iterator[None]:
     """An environment may seed the global generators, and training may be drawing from them."""
     python, numpy = random.getstate(), np.random.get_state(legacy=False)  # noqa: NPY002
     try:
@@ -52,20 +93,6 @@ def isolated_from_training() -> Iterator[None]:
     finally:
         random.setstate(python)
         np.random.set_state(numpy)  # noqa: NPY002
-
-
-@dataclass
-class Score:
-    returns: list[float] = field(default_factory=list)
-    steps: int = 0
-    cut_short: bool = False
-
-    def add(self, episode: Iterable[Step]) -> None:
-        total = 0.0
-        for step in episode:
-            total, self.steps = total + step.r, self.steps + 1
-        self.returns.append(total)
-        self.cut_short |= not (step.terminated or step.truncated)
 
 
 def policy_file(path: PathLike) -> Path:
@@ -77,24 +104,20 @@ def policy_file(path: PathLike) -> Path:
 
 
 def evaluate(
-    policy: Policy | Agent | Act | PathLike,
+    policy: Controller | PathLike,
     env: Source,
-    episodes: int = 10,
+    episodes: int | None = None,
     *,
     env_kwargs: dict[str, Any] | None = None,
     max_episode_steps: int = 0,
 ) -> list[float]:
     """The returns of a policy, a saved one or any function of the observation, without noise."""
-    episodes, score = checked("episodes", episodes, int, "[1, inf)"), Score()
+    episodes = None if episodes is None else checked("episodes", episodes, int, "[1, inf)")
     limit = checked("max_episode_steps", max_episode_steps, int, "[0, inf)")
-    if not (isinstance(policy, Policy | Agent) or callable(policy)):
+    if not (isinstance(policy, Policy | DDPG) or callable(policy)):
         policy = load(policy_file(policy))
-    with (
-        isolated_from_training(),
-        closing(Environment(env, arguments(env_kwargs or {}), limit)) as made,
-    ):
-        for episode in range(episodes):
-            score.add(play(policy, made, episode))
+    with closing(Environment(env, arguments_text(env_kwargs or {}), limit)) as made:
+        score = play(policy, made, episodes)
     if score.cut_short:
         warnings.warn(CUT_SHORT, stacklevel=2)
     return score.returns

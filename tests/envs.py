@@ -1,6 +1,7 @@
 """Small environments with one quirk each, and helpers for the tests that train on them."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -39,8 +40,40 @@ class Toy(gym.Env):
         return self.observe(self), self.reward(self), bool(terminated), bool(truncated), {}
 
 
+class Mimic(gym.Env):
+    """The best action is 0.7 x, for a new x at each step. The arguments replace parts of the task.
+
+    Each is a function of the usual value and of t, the count of all steps so far.
+    """
+
+    action_space = Box(-1, 1, (1,))
+
+    def __init__(self, draw=None, observe=None, reward=None):
+        self.draw, self.reward = draw or (lambda x, t: x), reward or (lambda r, t: r)
+        self.observe, self.t = observe or (lambda x, t: [x]), 0
+        self.observation_space = Box(-np.inf, np.inf, (len(self.observe(0, 0)),), np.float64)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.end = self.t + 20
+        return self.next_observation(), {}
+
+    def next_observation(self):
+        self.x = self.draw(self.np_random.uniform(-1, 1), self.t)
+        return self.observe(self.x, self.t)
+
+    def step(self, action):
+        self.t += 1
+        r = self.reward(-abs(float(action[0]) - 0.7 * self.x), self.t)
+        return self.next_observation(), r, False, self.t == self.end, {}
+
+
 def train(env=None, **settings):
     return ddpg_tools.train(env, **TINY | settings)
+
+
+def printed_steps(out):
+    return [int(line.split()[0]) for line in out.splitlines() if re.match(r" +\d+ ", line)]
 
 
 def stored(agent):

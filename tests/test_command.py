@@ -14,16 +14,20 @@ from ddpg_tools import cli, evaluate
 from ddpg_tools.config import PRESETS, Config, new_config, resumed_config
 from ddpg_tools.errors import DDPGError
 from ddpg_tools.folder import read_config
+from ddpg_tools.show import main as show
 from tests.envs import ROOT, Toy, output_of, train
 
 
-def test_the_command_learns_pendulum():
-    out = output_of(ROOT / "train.py", "--steps", 6000)
+def test_the_command_learns_pendulum_and_one_policy_has_one_score(call):
+    out = output_of(ROOT / "train.py", "--steps", 6000, "--out", "run")
     assert "\r" not in out  # a pipe gets plain lines
-    score, run = re.search(r"Final noise-free score: (\S+).*\nThe run is in (.*)", out).groups()
-    returns = evaluate(run, "Pendulum-v1", 100)
-    assert sum(returns) / 100 == pytest.approx(float(score), rel=1e-4)
-    assert float(score) > -200  # random actions score about −1200
+    _, _, first_row, *_, last_row, score, comparison, _ = out.splitlines()
+    mean = np.mean(evaluate("run", "Pendulum-v1"))
+    assert float(first_row.split()[1]) < -900 < -200 < mean
+    assert score.startswith(f"Score: {mean:.5g} ± ")
+    assert f" {mean:.5g} " in last_row
+    assert f" {mean:.5g} " in call(show, "run")[1]
+    assert comparison.startswith("Clearly better than mid-range actions (-1071.7) and random")
 
 
 def test_a_terminal_shows_the_time_left(monkeypatch, capsys):
@@ -84,6 +88,8 @@ def test_settings_from_python_are_checked_too():
         Settings(normalize="no")
     with pytest.raises(DDPGError, match="JSON would change it"):
         train(env_kwargs={"gains": {1: 2}})
+    with pytest.raises(DDPGError, match="try actor_lr and critic_lr"):
+        train(learning_rate=1e-3)
     assert Settings(steps=1e5, hidden=[4, 4]) == Settings(steps=100_000, hidden=(4, 4))
 
 
@@ -135,21 +141,8 @@ def test_the_script_and_the_function_give_the_same_bits():
 
 def test_progress_rows_fit_a_narrow_terminal(capsys):
     train(Toy(reward=lambda env: -1.234567e-10))
-    rows = [line for line in capsys.readouterr().out.splitlines() if line.startswith("step")]
+    rows = [line for line in capsys.readouterr().out.splitlines() if line.startswith(" ")]
     assert 0 < max(map(len, rows)) < 80
-
-
-@pytest.mark.parametrize("rising", [True, False])
-def test_a_score_that_is_still_rising_ends_with_the_command_to_go_on(capsys, rising):
-    train(
-        Toy(reward=lambda env: min(len(env.received), 9999 if rising else 20)),
-        out="run",
-        steps=3000,
-        warmup=2999,
-        eval_every=0,
-    )
-    last = capsys.readouterr().out.splitlines()[-1]
-    assert last.endswith("run', steps=6000)") == rising
 
 
 @pytest.mark.parametrize("preset", ["plain", "paper"])

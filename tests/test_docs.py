@@ -47,8 +47,7 @@ def test_the_tutorial_from_start_to_finish(call):
     code = example(page, "def watch") + example(page, "init=")
     Path("train.py").write_text(code.replace("3000", "100").replace("10000", "3000"), "utf-8")
     out = output_of("train.py")
-    assert float(re.search(r"score: (\S+)", out)[1]) > -8  # a steady half flow scores about −40
-    assert "2 (at 0.5)" in out
+    assert float(re.search(r"Score: (\S+)", out)[1]) > -8  # a steady half flow scores about −40
     assert call(show, "runs/tank", "--env-kwargs", '{"drain": 90}')[0] == 0
     assert Path("tank.png").exists()
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sequence, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, OneOf, Sequence, Tuple
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -163,7 +163,7 @@ def test_a_task_that_never_ends_trains_and_its_evaluation_stops(monkeypatch, cap
     monkeypatch.setattr("ddpg_tools.scoring.LONGEST_EPISODE", 7)
     result = train(Toy, env_kwargs={"length": 0})
     assert (result.score, stored(result.policy).s.max()) == (7, 59)
-    assert "evaluation stops an episode" in capsys.readouterr().out
+    assert "--max-episode-steps" in capsys.readouterr().err
 
 
 def test_the_end_of_the_run_is_not_terminal():
@@ -198,6 +198,18 @@ class Undecided(Toy):
         return np.zeros(1), 0.0, None, False, {}
 
 
+class Returning(Toy):
+    def __init__(self, **results):
+        super().__init__()
+        vars(self).update({name: lambda *_, x=x, **__: x for name, x in results.items()})
+
+
+class Narrowing(Toy):
+    def reset(self, **arguments):
+        self.action_space = Box(-0.5, 0.5) if self.received else self.action_space
+        return super().reset(**arguments)
+
+
 def late(bad, good):
     return lambda env: bad if len(env.received) == 33 else good
 
@@ -216,7 +228,18 @@ REFUSED = [
     ("a:b:c", "cannot make"),
     (OldStep(), "five values"),
     (gym.wrappers.TimeLimit(OldStep(), 5), "five values"),
-    (OldReset(), "old Gym API"),
+    (OldReset(), "unexpected keyword argument 'seed'.*old Gym"),
+    (Returning(reset=([0], None)), "with a dict, not None"),
+    (Returning(step=([0], 0, False, False, {}, 1)), "step must return 5 values, not 6"),
+    (gym.wrappers.TimeLimit(Returning(step=(0,) * 6), 5), "too many values"),
+    (Toy(space=Box(0, 1, (2, 3)), observe=lambda env: np.ones((3, 2))), r"shape is \(3, 2\)"),
+    (Toy(space=Box(0, 9, (1,), np.uint8), observe=late([10], [1])), "step 33.*10 is not in"),
+    (Toy(space=Box(0, 255, (1,), np.uint8), observe=late([256], [1])), "step 33.*256 is not in"),
+    (Toy(space=OneOf([Discrete(2), Discrete(3)]), observe=late((0, 2), (1, 2))), "2 is not in"),
+    (Toy(space=OneOf([Discrete(2)]), observe=late((-1, 0), (0, 0))), "-1 is not in"),
+    (Toy(observe=late([1j], [1])), "step 33: the observation must be real numbers"),
+    (Toy(space=Dict(x=Box(0, 1)), observe=late({"x": [1j]}, {"x": [1]})), "step 33.*not fit"),
+    (Narrowing(), "step 6: the action space is now"),
     (lambda: "text", "gymnasium.Env"),
     (Toy(space=Sequence(Discrete(2))), "cannot be flattened"),
     (Toy(observe=late([1, 2], [1])), "step 33: the observation has size 2"),
@@ -237,7 +260,7 @@ REFUSED = [
         "step 33.*cannot reshape",
     ),
     (Undecided(), "terminated must be True or False, not None"),
-    (gym.wrappers.TimeLimit(NoOptions(), 5), "options=None argument"),
+    (gym.wrappers.TimeLimit(NoOptions(), 5), "keyword argument 'options'"),
     (lambda: gym.wrappers.NormalizeObservation(Toy()), "remove the NormalizeObservation"),
     (lambda: gym.wrappers.NormalizeReward(Toy()), "remove the NormalizeReward"),
     (gym.wrappers.ClipAction(Toy()), "remove the ClipAction"),

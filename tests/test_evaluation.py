@@ -26,32 +26,78 @@ class Seeding(Toy):
         return super().reset()
 
 
+def seen(env, **settings):
+    return stored(train(env, **settings).policy).s[0].tolist()
+
+
 @pytest.mark.parametrize("kind", ["numpy", "python", "own"])
-@pytest.mark.parametrize("shared", [False, True])
-def test_training_sees_the_same_with_and_without_evaluation(kind, shared):
-    def seen(**settings):
-        env = Seeding(kind) if shared else lambda: Seeding(kind)
-        return stored(train(env, **settings).policy).s[0].tolist()
+def test_training_sees_the_same_with_and_without_evaluation(kind):
+    def env():
+        return Seeding(kind)
 
-    assert seen(eval_every=3) == seen(eval_every=0)
-    assert len({*seen(eval_every=3), *seen(eval_every=3, seed=1)}) == 120
+    assert seen(env, eval_every=3) == seen(env, eval_every=0)
+    assert len({*seen(env, eval_every=3), *seen(env, eval_every=3, seed=1)}) == 120
 
 
-@pytest.mark.parametrize(("length", "limit"), [(3, 0), (20, 20), (150, 0), (0, 0)])
-def test_default_evaluation_takes_at_most_a_fifth_of_all_steps(monkeypatch, length, limit):
-    monkeypatch.setattr("ddpg_tools.scoring.LONGEST_EPISODE", 200)
-    built = []
-    options = {"steps": 2000, "warmup": 1990, "max_episode_steps": limit}
-    ddpg_tools.train(lambda: built.append(Toy(length=length)) or built[-1], **options)
-    assert 100 < len(built[1].received) <= (2000 + len(built[1].received)) / 5
+@pytest.mark.parametrize("kind", ["numpy", "python", "own"])
+def test_an_object_with_its_own_generator_is_seeded_again_after_each_evaluation(kind):
+    states = seen(Seeding(kind), eval_every=3)
+    assert len(set(states)) == 60
+    assert states == seen(Seeding(kind), eval_every=3)
+
+
+@pytest.mark.parametrize(("length", "steps"), [(5, range(200, 2001, 200)), (20, [800, 1600, 2000])])
+def test_by_default_ten_episodes_are_scored_at_each_tenth_but_at_most_once_in_forty(length, steps):
+    built, options = [], {"steps": 2000, "warmup": 1990}
+    result = ddpg_tools.train(lambda: built.append(Toy(length=length)) or built[-1], **options)
+    assert [*scores(result)] == [*steps]
+    assert len(built[1].received) == 10 * length * (len(steps) + 2)  # with the two baselines
+
+
+def test_a_default_score_starts_no_episode_after_its_steps_are_spent(monkeypatch):
+    monkeypatch.setattr("ddpg_tools.scoring.STEPS", 12)
+    assert [len(evaluate(lambda s: np.float32([0]), Toy, n)) for n in (None, 4)] == [3, 4]
+
+
+def scores(result):
+    rows = read_progress(result.folder)
+    return {row["step"]: row["eval_return"] for row in rows if row["eval_return"] is not None}
+
+
+def numbered_starts():
+    return Toy(reward=lambda env: env.np_random.bit_generator.seed_seq.entropy % 10)
 
 
 def test_every_row_is_on_the_same_starts_though_the_final_score_has_more():
-    result = train(
-        lambda: Toy(reward=lambda env: env.np_random_seed % 10), eval_every=30, final_episodes=4
-    )
-    assert [row["eval_return"] for row in read_progress(result.folder)] == [5 * 0.5] * 2
-    assert result.score == 5 * 1.5
+    result = train(numbered_starts, eval_every=30, final_episodes=4)
+    assert scores(result) == {30: 5 * 0.5, 60: 5 * 0.5}
+    assert result.evaluation.returns == [0, 5, 10, 15]
+    assert result.score == 7.5
+    assert result.evaluation.standard_error == pytest.approx(np.std([0, 5, 10, 15], ddof=1) / 2)
+
+
+def test_an_extended_run_keeps_its_starts():
+    ddpg_tools.train(numbered_starts, out="run", steps=60, warmup=59)
+    longer = ddpg_tools.train(numbered_starts, resume="run", steps=600)
+    assert len(scores(longer)) > 2
+    assert set(scores(longer).values()) == {5 * 4.5}
+
+
+def test_a_score_at_the_end_only_needs_no_second_instance():
+    built = []
+    result = train(lambda: built.append(Toy()) or built[-1], eval_every=0, final_episodes=3)
+    assert (scores(result), result.evaluation.returns, len(built)) == ({60: 5}, [5] * 3, 1)
+    assert train(Toy, eval_every=0).score is None
+
+
+def test_a_controller_gets_what_the_environment_gave_and_a_policy_gets_it_flat():
+    env = Toy(space=gym.spaces.Dict(x=gym.spaces.Box(0, 9)), observe=lambda env: {"x": [env.t]})
+    evaluate(lambda observation: np.float32(observation["x"]) / 4, env, 1)
+    assert np.ravel(env.received).tolist() == [0, 0.25, 0.5, 0.75, 1]
+    policy = train(env).policy
+    assert evaluate(policy.act, env, 1) == [5]
+    with pytest.raises(DDPGError, match=r"gymnasium\.spaces\.flatten"):
+        policy.act({"x": [1]})
 
 
 def test_evaluate_takes_whatever_train_takes_and_repeats_its_score():

@@ -10,7 +10,17 @@ from numpy.testing import assert_allclose
 
 from ddpg_np import DDPG
 from ddpg_tools.errors import DDPGError
-from experiments import bandit, control, critic, dimension, limit, stabilisers, theorem, update
+from experiments import (
+    bandit,
+    control,
+    critic,
+    dimension,
+    limit,
+    maps,
+    stabilisers,
+    theorem,
+    update,
+)
 from nn import Network, mlp
 from tests.envs import Toy, train
 
@@ -21,6 +31,7 @@ from tests.envs import Toy, train
         (theorem, "--gain 0.5 --gamma 0.9", "| -3.16337"),
         (limit, "--episodes 100", "| 0.01 | -3.166"),
         (bandit, "--pulls 200 --seeds 2", "| over baseline |"),
+        (maps, "--steps 20", "Plain DDPG scores -1"),
         (update, "", "| finite differences |"),
         (stabilisers, "--steps 20 --seeds 1", "| no target networks"),
         (critic, "--updates 2 --seeds 1", "the actor learning"),
@@ -68,6 +79,14 @@ def test_each_variant_takes_away_the_stabiliser_that_it_names(variant):
     lagging = not np.allclose(agent.target_critic.params, agent.critic.params, atol=1e-6)
     assert lagging != ("no target networks" in variant)
     assert (len(agent.replay) == 200) != ("no replay" in variant)
+
+
+def test_pendulums_maps_are_in_the_environments_units():
+    agent, s = train(preset="plain").policy, [np.cos(1), np.sin(1), -3]
+    a = agent.act(s).astype(float)
+    slope = (agent.q(s, a + 1e-4) - agent.q(s, a - 1e-4)) / 2e-4
+    drawn = maps.pendulum_maps(agent, np.array([1.0]), np.array([-3.0]))
+    assert_allclose(np.ravel(drawn), [a[0], agent.q(s, a), slope], rtol=1e-3)
 
 
 def test_the_true_slope_is_the_linear_quadratic_one():

@@ -12,7 +12,8 @@ import pytest
 
 from ddpg_io import files
 from ddpg_np import Agent, Settings, load
-from ddpg_tools import train
+from ddpg_tools import plot, train
+from ddpg_tools.folder import read_progress
 from tests.envs import ROOT
 
 SAVED = ROOT / "tests" / "format-2"
@@ -68,3 +69,12 @@ def test_it_resumes_the_same(name):
 @pytest.mark.parametrize("name", ["default", "fine-tuned", "auto"])
 def test_a_finished_run_keeps_its_score(name):
     assert resume(name).score == pytest.approx(EXPECTED[name]["final"])
+
+
+def test_a_run_without_the_newer_columns_plots_before_and_after_it_resumes():
+    pytest.importorskip("matplotlib")
+    plot(SAVED / "default", "before.png")
+    result = resume("default", steps=600)
+    plot(result.folder, "after.png")
+    lengths = [row["episode_length"] for row in read_progress(result.folder)]
+    assert (lengths[0], lengths[-1]) == (None, 200)

@@ -1,5 +1,6 @@
 """The everyday jobs from Python: watching, stopping, fine-tuning and keeping quiet."""
 
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from ddpg_np import load
 from ddpg_tools import evaluate, plot
 from ddpg_tools.errors import DDPGError
 from ddpg_tools.folder import read_progress
-from tests.envs import Toy, train
+from tests.envs import Toy, printed_steps, train
 
 
 class Informative(Toy):
@@ -30,15 +31,26 @@ def test_a_callback_sees_each_training_step_and_can_finish_the_run():
     result = train(Informative, callback=watch, eval_every=8)
     assert seen == [t % 5 + 1 for t in range(32)]
     assert (result.score, load(result.folder / "policy.npz").steps) == (5, 32)
-    assert [row["step"] for row in read_progress(result.folder)] == [8, 16, 24, 32]
+    assert [row["step"] for row in read_progress(result.folder) if row["eval_return"]] == [
+        10,
+        20,
+        25,
+        32,
+    ]
     assert train(Informative, resume=result.folder).policy.steps == 60
 
 
-@pytest.mark.parametrize(("stop", "printed"), [(32, [16, 32]), (35, [16, 32, 35])])
-def test_a_stopped_run_prints_each_step_once(capsys, stop, printed):
-    train(Toy, callback=lambda agent, step: agent.steps == stop, eval_every=16)
-    lines = capsys.readouterr().out.splitlines()
-    assert [int(line.split()[1]) for line in lines if line.startswith("step ")] == printed
+@pytest.mark.parametrize(("stop", "last"), [(30, [25, 30]), (32, [30, 32])])
+def test_a_stopped_run_prints_each_step_once_and_says_that_the_callback_did_it(capsys, stop, last):
+    train(Toy, callback=lambda agent, step: np.int64(agent.steps) == stop, eval_every=15)
+    out = capsys.readouterr().out
+    assert printed_steps(out)[-2:] == last
+    assert out.endswith(f"The callback stopped it at step {stop} of 60\n")
+
+
+@pytest.mark.parametrize("answer", [1, "text", [0], np.ones(2)], ids=repr)
+def test_only_a_boolean_stops_the_run(answer):
+    assert train(Toy, callback=lambda agent, step: answer).policy.steps == 60
 
 
 def test_an_exception_in_a_callback_loses_no_work():
@@ -48,10 +60,23 @@ def test_an_exception_in_a_callback_loses_no_work():
     assert_array_equal(train(Toy, resume="run").policy.actor.params, train(Toy).policy.actor.params)
 
 
-def test_quiet_prints_nothing(call):
+def test_quiet_prints_only_warnings(call):
     flags = "--env tests.envs:Toy --steps 30 --quiet --out run"
-    assert call(ddpg_tools.main, *flags.split()) == (0, "", "")
+    status, out, err = call(ddpg_tools.main, *flags.split())
+    assert (status, out) == (0, "")
+    assert err.startswith("Warning: the policy is not clearly better")
     assert load("run/policy.npz").steps == 30
+
+
+def test_fine_tuning_takes_a_policy_object_and_leaves_it_unchanged():
+    first = train(Toy)
+    before = pickle.dumps(first.policy)
+    tuned = [
+        train(Toy(observe=lambda env: [9 * env.t]), init=x, steps=200)
+        for x in (first.policy, first.folder)
+    ]
+    assert_array_equal(*(run.policy.actor.params for run in tuned))
+    assert pickle.dumps(first.policy) == before
 
 
 def test_fine_tuning_starts_from_the_saved_policy_and_acts_with_it_at_once():

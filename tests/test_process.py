@@ -30,10 +30,27 @@ show(), train(Toy, callback=show, quiet=True), show()
 
 
 @pytest.mark.parametrize("choice", ["none", "variable", "call"])
-def test_one_thread_whatever_was_imported_first_unless_the_user_chose(choice):
+def test_one_thread_whatever_was_imported_first_unless_a_variable_is_set(choice):
     before, during, after = output_of("-c", THREADS, choice).splitlines()
     assert after == before
-    assert during == (f"1 {before.split()[1]}" if choice == "none" else before)
+    assert during == (f"1 {before.split()[1]}" if choice != "variable" else before)
+
+
+def test_a_blas_that_the_environment_loads_is_held_to_one_thread_too():
+    Path("own.py").write_text(
+        "import ctypes, shutil, threadpoolctl\nfrom tests.envs import Toy\n"
+        "path = threadpoolctl.threadpool_info()[0]['filepath']\n"
+        "ctypes.CDLL(shutil.copy(path, './libopenblas-second.so'))"
+    )
+    script = """
+import threadpoolctl
+from tests.envs import train
+def show(*_):
+    print([library["num_threads"] for library in threadpoolctl.threadpool_info()])
+    return True
+train("own:Toy", callback=show, quiet=True)
+"""
+    assert output_of("-c", script) == "[1, 1]\n"
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

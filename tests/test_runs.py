@@ -35,8 +35,8 @@ def test_the_run_folder():
     names = {path.name for path in result.folder.iterdir()} - {".lock"}
     assert names == {"policy.npz", "best.npz", "checkpoint.npz", "config.json", "progress.csv"}
     rows = folder.read_progress(result.folder)
-    assert [row["step"] for row in rows] == [400, 500, 800, 1000]
-    assert [row["eval_return"] is None for row in rows] == [False, True, False, False]
+    assert [row["step"] for row in rows] == [200, 400, 500, 600, 800, 1000]
+    assert [row["eval_return"] is None for row in rows] == [1, 0, 1, 1, 0, 0]
     assert rows[-1]["eval_return"] == pytest.approx(result.score, rel=1e-5)
     assert folder.read_config(result.folder).steps == 1000
     policy, s = load(result.folder / "policy.npz"), [0.6, 0.8, -3]
@@ -105,14 +105,14 @@ def uninterrupted(tmp_path_factory):
 @pytest.mark.parametrize("name", ["SIGKILL", "SIGINT", "SIGTERM"])
 def test_a_stopped_run_resumes_to_identical_bits(uninterrupted, name):
     process = python(ROOT / "train.py", *FLAGS, "--out", "my run", "--checkpoint-every", 800)
-    next(line for line in process.stdout if line.startswith("step 900"))
+    next(line for line in process.stdout if line.split()[0] == "1000")
     process.send_signal(number := getattr(signal, name))
-    out, err = process.communicate()
-    assert not err
+    _, err = process.communicate()
+    assert "Traceback" not in err
     assert 0 < load("my run/policy.npz").steps < 2400
     if name != "SIGKILL":
         assert process.returncode == (-number if name == "SIGINT" else 128 + number)
-        assert f"train.py --resume '{Path('my run').absolute()}'" in out
+        assert f"train.py --resume '{Path('my run').absolute()}'" in err
     ddpg_tools.train(resume="my run")
     assert contents("my run") == uninterrupted
 
@@ -253,7 +253,7 @@ def test_an_exception_loses_nothing(capsys, during):
     with pytest.raises(ZeroDivisionError) as caught:
         train(Toy(reward=lambda env: 1 / (len(env.received) - at)), out="run", eval_every=999)
     assert load("run/policy.npz").steps == load("run/checkpoint.npz").steps == step
-    assert "resume=" in "".join(getattr(caught.value, "__notes__", capsys.readouterr().out))
+    assert "resume=" in "".join(getattr(caught.value, "__notes__", capsys.readouterr().err))
     assert train(Toy, resume="run").score == 5
 
 
@@ -317,7 +317,10 @@ def test_a_resumed_run_keeps_to_its_environment_or_records_the_new_one():
 
 def test_best_is_judged_on_the_starts_that_two_evaluations_share():
     def reward(env):  # the first start is easy, and the policy gets worse
-        return 100.0 * (env.np_random_seed == 10_000) - len(env.received) / 100
+        return (
+            100.0 * (env.np_random.bit_generator.seed_seq.entropy == 10_000)
+            - len(env.received) / 100
+        )
 
     result = train(lambda: Toy(reward=reward), eval_every=20, final_episodes=1)
     assert load(result.folder / "best.npz").steps == 20

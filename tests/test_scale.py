@@ -96,6 +96,6 @@ def test_the_policy_is_not_spoiled(sense, flag):
 def test_the_last_lines_name_the_inputs_that_the_policy_cannot_use(capsys):
     space = gym.spaces.Box(-np.inf, np.inf, (4,), np.float64)
     train(Toy(space=space, observe=lambda env: [env.t, 3, 1e9 + env.t, 1e7 + env.t]))
-    ignored, coarse = (x for x in capsys.readouterr().out.splitlines() if "These inputs" in x)
-    assert ignored.endswith(": 1 (at 3), 2 (at 1e+09)")
-    assert coarse.endswith("subtract the offset: 3 (at 1e+07)")
+    ignored, coarse = (x for x in capsys.readouterr().err.splitlines() if "these inputs" in x)
+    assert ignored.endswith(": s[1] (at 3), s[2] (at 1e+09)")
+    assert coarse.endswith("subtract the offset: s[3] (at 1e+07)")

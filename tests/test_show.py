@@ -8,11 +8,14 @@ from types import SimpleNamespace
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.spaces import Box, Dict
 from numpy.testing import assert_allclose
 
 import ddpg_tools
 from ddpg_np import Step
 from ddpg_tools import plots
+from ddpg_tools.errors import DDPGError
+from ddpg_tools.folder import read_progress
 from ddpg_tools.saved import SavedRun, groups
 from ddpg_tools.show import main
 from tests.envs import Toy, train
@@ -51,27 +54,32 @@ def test_a_gif_needs_no_display(call, monkeypatch):
 
 
 class Drawn(Toy):
-    metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
+    metadata = {"render_modes": ("rgb_array",), "render_fps": None}  # noqa: RUF012
 
-    def __init__(self, render_mode=None, shade=0.5):
+    def __init__(self, channels, render_mode=None, shade=0.5):
         super().__init__()
-        self.render_mode, self.shade = render_mode, shade
+        self.channels, self.render_mode, self.shade = channels, render_mode, shade
 
     def render(self):
-        return self.shade and np.full((8, 8, 3), self.shade)
+        return self.shade and np.full((8, 8, *self.channels), self.shade)
 
 
-def test_frames_of_floats_of_nothing_and_in_a_window(call, monkeypatch):
-    pytest.importorskip("pygame")
+@pytest.mark.parametrize("channels", [[], [3], [4]], ids=["grey", "RGB", "RGBA"])
+def test_frames_of_floats_of_nothing_and_in_a_window(call, monkeypatch, channels):
+    pygame, shown = pytest.importorskip("pygame"), []
     image = pytest.importorskip("PIL.Image")
-    train(Drawn, out="run")
+    train(Drawn, out="run", env_kwargs={"channels": channels})
     assert call(main, "run", "--gif", "a.gif")[0] == 0
     with image.open("a.gif") as gif:
         assert gif.convert("RGB").getpixel((0, 0)) == (127,) * 3
     assert "render()" in call(main, "run", "--gif", "a.gif", "--env-kwargs", '{"shade": null}')[2]
     monkeypatch.setenv("DISPLAY", "none")
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
-    assert "Episode 0 returned 5" in call(main, "run", "--watch", "--episodes", 1)[1]
+    monkeypatch.setattr(
+        "pygame.display.flip", lambda: shown.append(pygame.display.get_surface().get_at((0, 0))[:3])
+    )
+    assert call(main, "run", "--watch", "--episodes", 1)[0] == 0
+    assert shown == [(127,) * 3] * 6  # after the reset, and after each step
 
 
 @pytest.mark.parametrize(
@@ -106,7 +114,7 @@ def test_the_figure_of_a_run_from_python():
     folder = train(env, warmup=5).folder
     ddpg_tools.plot(folder, "run.png", env)
     assert Path("run.png").read_bytes().startswith(b"\x89PNG")
-    (run := SavedRun(folder, env)).play(range(2), keep=2)
+    (run := SavedRun(folder, env)).play(2, keep=2)
     learning, _, _, *episode = plots.overview([run]).axes
     assert learning.get_ylim()[0] > 0  # the first, awful returns are off the axis
     assert episode[0].lines[0].get_ydata().tolist() == [0, 1, 2, 3, 4]
@@ -132,13 +140,51 @@ def test_the_obtained_return_allows_for_the_time_limit(terminated, obtained):
     assert plots.predicted_and_obtained(policy, episode) == [(2, g) for g in obtained]
 
 
-def test_pendulums_maps_are_in_the_environments_units():
-    policy = train().policy
-    s = [np.cos(1), np.sin(1), -3]
-    a = policy.act(s).astype(float)
-    slope = (policy.q(s, a + 1e-4) - policy.q(s, a - 1e-4)) / 2e-4
-    maps = plots.pendulum_maps(policy, np.array([1.0]), np.array([-3.0]))
-    assert_allclose(np.ravel(maps), [a[0], policy.q(s, a), slope], rtol=1e-3)
+def with_named_inputs():
+    parts = {"area": Box(0, 9), "level $": Box(0, 9), "goal": Dict(speed=Box(0, 9, (2,)))}
+    return Toy(
+        space=Dict(list(parts.items())),
+        observe=lambda env: {"area": [1], "level $": [env.t], "goal": {"speed": [2, env.t / 2]}},
+    )
+
+
+@pytest.mark.parametrize(
+    ("inputs", "strips"),
+    [
+        ([], [[r"level \$"], ["goal.speed[1]"]]),
+        (["area,goal.speed[1]"], [["area", "goal.speed[1]"]]),
+    ],
+    ids=["those that vary", "chosen and overlaid"],
+)
+def test_the_episodes_inputs_are_drawn_by_name(inputs, strips):
+    pytest.importorskip("matplotlib")
+    (run := SavedRun(train(with_named_inputs).folder, None)).play(keep=1)
+    drawn = plots.overview([run], inputs).axes[3:]
+    assert [[line.get_label() for line in x.lines] for x in drawn] == [*strips, ["a[0]"], ["r"]]
+    assert drawn[-3].lines[-1].get_ydata().tolist() == [0, 0.5, 1, 1.5, 2]
+    with pytest.raises(DDPGError, match="no input goal: choose from area, level"):
+        ddpg_tools.plot(run.folder, "a.png", inputs="goal")
+
+
+def test_the_table_gives_the_episodes_length_and_how_many_terminated(call):
+    train(Toy, out="run", env_kwargs={"length": 7, "ends": (1, 0)})
+    header, _, row = (line.split("|") for line in call(main, "run")[1].splitlines())
+    cells = {name.strip(): cell.strip() for name, cell in zip(header, row, strict=True)}
+    assert (cells["episodes"], cells["length"], cells["terminated"]) == ("2", "7", "100%")
+
+
+def test_blank_lines_in_progress_csv_change_nothing():
+    log = train(Toy).folder / "progress.csv"
+    clean = read_progress(log.parent)
+    log.write_bytes(log.read_bytes().replace(b"\n", b"\r\n   \r\n"))
+    assert read_progress(log.parent) == clean
+
+
+def test_a_legend_from_a_path_that_is_not_utf_8():
+    pytest.importorskip("matplotlib")
+    first = train(Toy, out=os.fsdecode(b"caf\xe9")).folder
+    ddpg_tools.plot([first, train(Toy, init=first).folder], "a.png")
+    assert Path("a.png").exists()
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,106 @@
+"""Making an environment from whatever names one, with arguments that a run can record."""
+
+import importlib
+import inspect
+import json
+import os
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from ddpg_io import DDPGError
+from ddpg_io.stepping import raised_by_gymnasium
+
+GymEnv = gym.Env[Any, Any]
+Source = str | GymEnv | Callable[..., GymEnv]
+FROM_PYTHON = "<python>"  # the name of an environment that cannot be imported
+UNNAMED = FROM_PYTHON, "__main__:"  # another process cannot make these
+
+
+def make(source: Source, kwargs: str, limit: int) -> tuple[str, str, GymEnv]:
+    """(the name that makes it again, its Gymnasium id or "", the environment)."""
+    if isinstance(source, gym.Env):
+        if kwargs != "{}":
+            raise DDPGError("env_kwargs cannot change an environment that is already built")
+        return FROM_PYTHON, "", source
+    if not (isinstance(source, str) or callable(source)):
+        raise DDPGError(f"env must be an id, an environment or a class, not {source!r}")
+    name, given = name_of(source), json.loads(kwargs, object_hook=_untagged)  # a fresh copy
+    try:
+        if factory := (_factory(name) if isinstance(source, str) else source):
+            return name, "", factory(**given)
+        # Gymnasium's checker only warns, and only about the first steps; `CheckedEnv` checks all.
+        given |= {"max_episode_steps": limit} if limit else {}
+        env = gym.make(name, **{"disable_env_checker": True} | given)
+    except Exception as error:
+        if not (raised_by_gymnasium(error) or isinstance(error, gym.error.DependencyNotInstalled)):
+            raise
+        hint = ""
+        if re.search(r"\.py\b|[/\\].*:", name):
+            hint = " (write module:Class or module:Id, with no .py or folder)"
+        elif isinstance(source, str) and name.startswith(UNNAMED):
+            raise DDPGError("this run began in Python: give env, or --env module:Class") from None
+        raise DDPGError(f"cannot make the environment {name}{hint}: {error}") from error
+    task = spec.id if (spec := env.unwrapped.spec) else ""  # "Pendulum" is "Pendulum-v1"
+    return "".join(name.rpartition(":")[:2]) + task, task, env
+
+
+def name_of(source: Source) -> str:
+    if isinstance(source, str):
+        return source.strip()
+    if inspect.isclass(source) or inspect.isfunction(source):
+        name = f"{source.__module__}:{source.__qualname__}"
+        if source.__module__ in sys.modules and _factory(name) is source:
+            return name
+    return FROM_PYTHON
+
+
+def _factory(name: str) -> Callable[..., GymEnv] | None:
+    """The class or function that module:Name names, unless it is registered under that name."""
+    module, colon, attribute = name.partition(":")
+    if not colon:
+        return None
+    if module not in sys.modules and os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())  # an installed command does not look there by itself
+    if not callable(found := getattr(importlib.import_module(module), attribute, None)):
+        return None
+    spellings = found, name, f"{found.__module__}:{attribute}"
+    ids = [s for s in gym.registry.values() if s.name == attribute and not s.namespace]
+    return None if any(s.entry_point in spellings for s in ids) else found
+
+
+def arguments_text(*layers: Any) -> str:
+    """An environment's arguments as JSON, from dicts or JSON texts. Later ones override earlier."""
+    merged: dict[str, Any] = {}
+    for kwargs in layers:
+        try:
+            merged = {**merged, **(json.loads if isinstance(kwargs, str) else _tagged)(kwargs)}
+        except (TypeError, ValueError) as error:
+            expected = """env_kwargs must be a JSON object such as '{"g": 9.8}'"""
+            raise DDPGError(f"{expected}, not {kwargs!r}: {error}") from None
+    return json.dumps(merged, ensure_ascii=False)
+
+
+def _tagged(x: Any) -> Any:
+    """`x` in JSON's types. A tuple or a NumPy value gets a tag, so that it comes back unchanged."""
+    if isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "biufU":
+        return {
+            "__array__" if isinstance(x, np.ndarray) else "__scalar__": [x.tolist(), x.dtype.str]
+        }
+    if type(x) in (list, tuple):
+        return [*map(_tagged, x)] if type(x) is list else {"__tuple__": [*map(_tagged, x)]}
+    if isinstance(x, dict) and all(isinstance(key, str) for key in x):
+        return {key: _tagged(value) for key, value in x.items()}
+    if x is None or isinstance(x, str | int | float):
+        return x
+    raise TypeError("JSON would change it, so pass a function that makes the environment")
+
+
+def _untagged(x: dict[str, Any]) -> Any:
+    if "__array__" in x or "__scalar__" in x:
+        return np.array(*x["__array__"]) if "__array__" in x else np.array(*x["__scalar__"])[()]
+    return tuple(x["__tuple__"]) if "__tuple__" in x else x
