@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike
 
 from ddpg_io import checks, disk, errors, files, stepping
 from ddpg_io.settings import automatic, checked_settings, setting
-from ddpg_scale import Scale
+from ddpg_scale import InputScale, LogValueScale, ValueScale, gap_to_best
 from nn import Adam, Array, LayerNorm, Network, Tanh, constant, mlp, polyak
 from replay import Batch, Replay, columns
 
@@ -46,7 +46,7 @@ def critic_gradient(critic: Network, s: Array, a: Array, y: Array) -> Array:
 def action_gradient(critic: Network, s: Array, a: Array) -> Array:
     """∇aQ(s, a): for each column, the direction in which a change of action raises Q fastest."""
     q, tape = critic.forward(join(s, a))
-    return critic.input_gradient(tape, constant(1, q.shape, q.dtype))[len(s) :]
+    return critic.input_gradient(tape, constant(1, q.shape, q.dtype), first_row=len(s))
 
 
 def actor_gradient(actor: Network, critic: Network, s: Array) -> Array:
@@ -68,7 +68,7 @@ class Bounds:
 
     def to_env(self, a: Array) -> Array:
         action = self.template.copy()
-        action[self.free] = np.minimum(np.maximum(self.middle + self.half * a, self.low), self.high)
+        action[self.free] = (self.middle + self.half * a).clip(self.low, self.high)
         return action
 
     def from_env(self, action: ArrayLike) -> Array:
@@ -182,45 +182,131 @@ class CorrelatedNoise:
         self.x = np.zeros_like(self.x)
 
 
-class NStepReplay(Replay):
-    """A replay whose samples span several steps, so that rewards travel back faster."""
+class EpisodeReplay(Replay):
+    """A replay that knows how its rows form episodes, and the range of all rewards so far."""
 
     def __init__(self, capacity: int, obs_dim: int, act_dim: int) -> None:
         super().__init__(capacity, obs_dim, act_dim)
         self.continues = np.zeros(capacity, bool)  # whether the next row is this row's next step
+        self.age = np.zeros(capacity, np.int32)  # the steps before this one in its episode
+        self.worst, self.best, self.any_terminated = 3e38, -3e38, False
 
-    def link_newest(self, same_episode: bool) -> None:
-        """Link only where s is the last s2: a caller may step several environments in turn."""
+    def note_newest(self, age: int) -> None:
         row = (self.added - 1) % len(self.s)
-        self.continues[row - 1] = (
-            same_episode and self.s[row].tobytes() == self.s2[row - 1].tobytes()
-        )
-        self.continues[row] = False
+        # A caller may step several environments in turn, so s must also be the last s2.
+        self.continues[row - 1] = age and self.s[row].tobytes() == self.s2[row - 1].tobytes()
+        self.continues[row], self.age[row], r = False, age, self.r.item(row)
+        self.worst, self.best = min(self.worst, r), max(self.best, r)
+        self.any_terminated |= self.terminated.item(row) > 0
 
-    def n_step_batch(self, rows: Array, n: int, gamma: float) -> tuple[Batch, Array]:
-        """A batch in which s2 is k steps after s, and r is r₀ + γ r₁ + … + γᵏ⁻¹ rₖ₋₁, and also k.
+    def n_step_batch(self, rows: Array, n: int, gamma: float) -> tuple[Batch, float | Array]:
+        """Transitions that span n steps, so that rewards travel back faster, and their discounts.
 
-        k is n, or less where the episode ends sooner.
+        r is r₀ + γ r₁ + … + γᵏ⁻¹ rₖ₋₁ and the discount γᵏ, for k = n or until the episode ends.
         """
-        last, r, k = rows, columns(self.r, rows), np.ones((1, len(rows)), np.float32)
-        for step in range(1, n):
-            goes_on = self.continues[last]
-            last = (last + goes_on) % len(self.s)
-            r += gamma**step * goes_on.astype(np.float32) * columns(self.r, last)
-            k += goes_on
+        if n == 1:
+            return self.batch(rows), gamma
+        later = rows + np.arange(1, n)[:, None]  # (n − 1, m)
+        counts = np.logical_and.accumulate(self.continues.take(later - 1, mode="wrap"))
+        rewards = self.r.take(later, mode="wrap") * counts
+        r = columns(self.r, rows) + (gamma ** np.arange(1, n)).dot(rewards)
+        last = (rows + (more_steps := counts.sum(axis=0))) % len(self.s)
         s, a, s2 = columns(self.s, rows), columns(self.a, rows), columns(self.s2, last)
-        return Batch(s, a, r, s2, columns(self.terminated, last)), k
+        return Batch(s, a, r, s2, columns(self.terminated, last)), gamma ** (1 + more_steps)
+
+    def possible_values(self, gamma: float) -> tuple[float, float]:
+        """The range of any return made of the rewards so far. Q′ outside it is surely an error."""
+        horizon = 1 / max(1 - gamma, 1e-9)
+        shortest = 1 if self.any_terminated else horizon
+        ends = [r * steps for r in (self.worst, self.best) for steps in (shortest, horizon)]
+        return min(ends), max(ends)
+
+
+class RunawayFilter:
+    """Finds the steps in which an unstable plant has run away. They would swamp all the others.
+
+    It judges a step by the rewards before it and never by its own, which would bias Q.
+    """
+
+    def __init__(self) -> None:
+        self.floor = -3e38  # a reward below this is out of all proportion to a good episode's
+        self.kept_share = 1.0
+
+    def fit(self, replay: EpisodeReplay, early: bool) -> Array:
+        """Set the floor, and return the rows that are not runaways."""
+        rows = np.arange(len(replay))
+        gaps, starts = replay.best - replay.r[rows, 0].astype(float), rows[replay.age[rows] == 0]
+        if len(starts) and gaps.any():
+            usual = max(np.median(gaps[starts]), np.quantile(gaps[gaps > 0], 0.05))
+            if not early:  # by now, a cost that nearly every episode has is part of the task
+                usual = max(usual, np.quantile(np.maximum.reduceat(gaps, starts), 0.1))
+            self.floor = max(float(replay.best - 30 * usual), -3e38)
+        kept = rows[~self.suspects(replay, rows)]
+        self.kept_share = max(len(kept) / len(rows), 0.05)
+        return kept if len(kept) else rows
+
+    def suspects(self, replay: EpisodeReplay, rows: Array) -> Array:
+        """Whether the rewards were below the floor both one step and five steps earlier."""
+        before = replay.r.take([rows - 1, rows - 5], mode="wrap")
+        return (before.max(axis=0) < self.floor) & (replay.age[rows] >= 5)
+
+    def replace(
+        self, rows: Array, replay: EpisodeReplay, scale: InputScale, rng: np.random.Generator
+    ) -> Array:
+        """As many rows, with no suspect whose state is also too far out for the networks to see."""
+        if replay.worst >= self.floor:
+            return rows
+        more = replay.draw(int(len(rows) * (1 / self.kept_share - 1)), rng)
+        drawn = np.concatenate((rows, more))
+        far = self.suspects(replay, drawn)
+        far[far] = np.abs(scale(columns(replay.s, drawn[far]))).max(axis=0) >= scale.high
+        return rows if far.all() else np.resize(drawn[~far], len(rows))
+
+
+class RareLosses:
+    """Puts one of the losses that dwarf all others in every batch, at a weight that keeps the mean.
+
+    Left to chance, such a loss would strike an occasional batch hard enough to wreck the critic.
+    """
+
+    def __init__(self) -> None:
+        self.rows: list[int] = []
+        self.share = 0.0  # of the replay
+
+    def fit(self, replay: EpisodeReplay, rows: Array) -> None:
+        gaps = replay.best - replay.r[rows, 0].astype(float)
+        self.rows = rows[gaps > 300 * (np.quantile(gaps, 0.99) or np.inf)].tolist()
+        self.share = len(self.rows) / len(rows)
+
+    def include(self, rows: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """The rows with a rare loss in place of the first, and the weight of each."""
+        weights = np.where(np.isin(rows, self.rows), 0.0, 1.0)
+        weights[0] = self.share * (len(rows) - 1)
+        return np.append(rng.choice(self.rows), rows[1:]), weights
+
+
+def log_critic_gradient(
+    critic: Network, s: Array, a: Array, y: Array, value: LogValueScale
+) -> Array:
+    """∇w of (1/m) Σ (Q − y)² / (dQ/dz)², with y and the divisor held constant.
+
+    The divisor makes the error relative where costs are large. It depends on the prediction and
+    not on y, so the best Q is still the mean of y, and a rare loss counts in full.
+    """
+    z, tape = critic.forward(join(s, a))
+    error = ((value.q(z) - y) / value.slope(z)).clip(-1e6, 1e6)  # or it overflows
+    return critic.param_gradient(tape, (2 / z.size * error).astype(z.dtype))
 
 
 def penalised_actor_gradient(actor: Network, critic: Network, s: Array, weight: float) -> Array:
-    """∇θ of the actor's loss plus (weight/m) Σ |z|², where μ = tanh z.
+    """∇θ of the actor's loss plus (weight/m) Σ |u|², where μ = tanh u.
 
     The penalty keeps tanh from saturating, where its slope vanishes and Q cannot steer the actor.
     """
     m = s.shape[1]
-    a, (*tape, z) = actor.forward(s)  # the last layer is Tanh, whose tape is its input
-    dz = actor.layers[-1].backward(z, -action_gradient(critic, s, a) / m)
-    return actor.param_gradient(tape, dz + 2 * weight / m * z)
+    a, (*tape, u) = actor.forward(s)  # the last layer is Tanh, whose tape is its input
+    du = actor.layers[-1].backward(u, -action_gradient(critic, s, a) / m)
+    return actor.param_gradient(tape, du + 2 * weight / m * u)
 
 
 def with_layer_norm(network: Network) -> Network:
@@ -233,7 +319,7 @@ def with_layer_norm(network: Network) -> Network:
 class Agent(DDPG):
     """DDPG with the additions that `settings` turns on, and with checks on what it is given."""
 
-    replay: NStepReplay
+    replay: EpisodeReplay
 
     def __init__(
         self, obs_dim: int, low: ArrayLike, high: ArrayLike, settings: "Settings | None" = None
@@ -244,11 +330,17 @@ class Agent(DDPG):
         plain["buffer_size"] = min(c.buffer_size, c.steps)
         super().__init__(spaces.obs_dim, spaces.low, spaces.high, **plain)
         del self.replay  # so that the two are never in memory together
-        self.replay = NStepReplay(self.buffer_size, spaces.obs_dim, spaces.act_dim)
+        self.replay = EpisodeReplay(self.buffer_size, spaces.obs_dim, spaces.act_dim)
         if c.layer_norm:
             self.critic, self.target_critic = (with_layer_norm(self.critic) for _ in range(2))
         self.noise_process = CorrelatedNoise(spaces.act_dim, c.noise, c.noise_theta)
-        self.scale, self.episode_steps = Scale(spaces.obs_dim), 0
+        self.runaways, self.rare_losses = RunawayFilter(), RareLosses()
+        self.scale = InputScale(spaces.obs_dim)
+        self.value = LogValueScale() if c.normalize and c.log_costs else ValueScale()
+        self.next_fit = c.warmup  # the step at which the scales are fitted
+        self.fitted_range: float | None = None  # of the rewards, at the last fit
+        self.relative_gap = 1.0  # small once many rewards are close to the best: see `fit`
+        self.episode_steps, self.noise_factor = 0, 1.0
 
     @property
     def steps(self) -> int:
@@ -258,10 +350,15 @@ class Agent(DDPG):
         return super().mu(self.scale.features(self.spaces.observation(s)))
 
     def noise(self) -> Array:
-        """The noise starts wide, to find rewards, and narrows, to refine the actions."""
+        """The noise starts wide, to find rewards, and narrows, to refine the actions.
+
+        Near the best rewards, the right size depends on the task, so each episode tries its own.
+        """
         c = self.settings
         sigma = c.noise_sigma * (1 - c.noise_decay * min(1, self.steps / c.noise_steps))
-        return sigma * self.noise_process.sample(self.rng)
+        if c.refine and self.episode_steps % 1000 == 0 and self.steps >= c.steps / 5:
+            self.noise_factor = max(self.relative_gap, 0.01) ** self.rng.random()
+        return self.noise_factor * sigma * self.noise_process.sample(self.rng)
 
     def explore(self, s: ArrayLike) -> Array:
         return self.spaces.note_action(super().explore(s))
@@ -269,21 +366,42 @@ class Agent(DDPG):
     def remember(
         self, s: ArrayLike, a: ArrayLike, r: float, s2: ArrayLike, terminated: bool, truncated: bool
     ) -> None:
-        c, scale = self.settings, self.scale
+        c = self.settings
         if self.steps >= c.steps:  # the learning rates have fallen to zero
             raise errors.DDPGError("the agent has taken all its steps: raise Settings.steps")
         s, a, s2 = self.spaces.transition(s, a, s2)
         r, terminated, truncated = checks.outcome(r, terminated, truncated)
         super().remember(s, a, r, s2, terminated, truncated)
-        self.replay.link_newest(self.episode_steps > 0)
+        self.replay.note_newest(self.episode_steps)
         self.episode_steps += 1
-        # The scale rests for the second half of the run, so that the networks can settle on it.
-        stale = 1.1 * scale.count <= self.steps <= max(c.steps / 2, c.warmup + 1)
-        if c.normalize and (stale or abs(r) > scale.ceiling):
-            everything = np.arange(len(self.replay))
-            scale.fit(*self.replay.n_step_batch(everything, c.n_step, c.gamma), self.steps)
+        if c.normalize and self.fit_is_due():
+            self.fit()
         if terminated or truncated:
             self.end_episode()
+
+    def fit_is_due(self) -> bool:
+        """Whenever the steps have grown by a tenth, or the rewards' range a thousandfold."""
+        if self.fitted_range is None:
+            return self.steps >= self.next_fit
+        settling = self.steps > 0.85 * self.settings.steps  # too late to learn a new scale
+        surprised = self.replay.best - self.replay.worst > 1000 * self.fitted_range
+        return surprised or (self.steps >= self.next_fit and not settling)
+
+    def fit(self) -> None:
+        """Fit to the replay all that depends on the task's units."""
+        c, replay, rows = self.settings, self.replay, np.arange(len(self.replay))
+        r, terminated = replay.r[rows, 0].astype(float), replay.terminated[rows, 0].astype(float)
+        if c.skip_runaways:
+            rows = self.runaways.fit(replay, early=self.steps < c.steps / 2)
+        if c.share_rare_losses and c.batch_size > 1:
+            self.rare_losses.fit(replay, rows)
+        networks = self.actor, self.critic, self.target_actor, self.target_critic
+        self.scale.fit(replay.s, rows, networks if self.scale.fitted and self.steps >= 100 else ())
+        self.value.fit(r[rows], terminated[rows], replay.age[rows] == 0, self.gamma)
+        # A bonus or a fine for ending says nothing about how precise the actions must be.
+        gap, spread = gap_to_best(r[rows]), float(np.std(r[terminated == terminated.min()]))
+        self.relative_gap = gap / spread if c.refine and 0 < gap < spread else 1.0
+        self.next_fit, self.fitted_range = int(1.1 * self.steps), replay.best - replay.worst
 
     def end_episode(self) -> None:
         self.noise_process.reset()
@@ -295,31 +413,52 @@ class Agent(DDPG):
         c = self.settings
         share = min(1, (1 - (self.steps - 1) / c.steps) / c.lr_decay) if c.lr_decay else 1
         self.critic_lr, self.actor_lr = share * c.critic_lr, share * c.actor_lr
+        if self.updates % c.actor_every:  # the critic needs more steps than the actor does
+            self.actor_lr = 0
         super().update()
 
     def examples(self, rows: Array) -> tuple[Array, Array, Array]:
-        raw, k = self.replay.n_step_batch(rows, self.settings.n_step, self.gamma)
-        b = self.scale.batch(raw)
-        return b.s, b.a, td_target(self.target_actor, self.target_critic, b, self.gamma**k)
+        """Near the best rewards, targets take one step: later steps' noise would drown the rest."""
+        c, weights = self.settings, None
+        rows = self.runaways.replace(rows, self.replay, self.scale, self.rng)
+        if self.rare_losses.rows:
+            rows, weights = self.rare_losses.include(rows, self.rng)
+        n = 1 if self.relative_gap < 0.6 else c.n_step
+        b, discount = self.replay.n_step_batch(rows, n, self.gamma)
+        b = Batch(self.scale(b.s), b.a, b.r, self.scale(b.s2), b.terminated)
+        y = td_target(self.target_actor, self.target_q, b, discount)
+        if weights is not None:  # this multiplies each error, Q − y, by its weight
+            y = weights * y + (1 - weights) * self.value.q(self.critic(join(b.s, b.a)))
+        return b.s, b.a, y
+
+    def target_q(self, x: Array) -> Array:
+        q = self.value.q(self.target_critic(x))
+        if self.settings.clip_values and self.fitted_range is not None:
+            return q.clip(*self.replay.possible_values(self.gamma))
+        return q
 
     def critic_gradient(self, s: Array, a: Array, y: Array) -> Array:
-        c, dw = self.settings, super().critic_gradient(s, a, y)
+        c = self.settings
+        if isinstance(self.value, LogValueScale):
+            dw = log_critic_gradient(self.critic, s, a, y, self.value)
+        else:
+            dw = super().critic_gradient(s, a, (y / self.value.unit).astype(s.dtype))
         if c.critic_l2:
             dw += c.critic_l2 * self.critic.params
-        if c.weight_decay:
+        if c.weight_decay:  # so that early errors fade
             self.critic.params *= 1 - self.critic_lr * c.weight_decay
         return checks.finite(dw, "critic")
 
     def actor_gradient(self, s: Array) -> Array:
-        if weight := self.settings.tanh_penalty:
-            return checks.finite(
-                penalised_actor_gradient(self.actor, self.critic, s, weight), "actor"
-            )
-        return checks.finite(super().actor_gradient(s), "actor")
+        if weight := self.settings.tanh_penalty * max(self.relative_gap, 0.1):
+            gradient = penalised_actor_gradient(self.actor, self.critic, s, weight)
+        else:
+            gradient = super().actor_gradient(s)
+        return checks.finite(gradient, "actor")
 
     @property
     def policy(self) -> "Policy":
-        parts = self.spaces, self.bounds, self.scale, self.actor, self.critic
+        parts = self.spaces, self.bounds, self.scale, self.value, self.actor, self.critic
         return Policy(self.settings, *parts, self.steps)
 
     def q(self, s: ArrayLike, action: ArrayLike) -> float:
@@ -336,7 +475,8 @@ class Policy:
     settings: "Settings"
     spaces: checks.Spaces
     bounds: Bounds
-    scale: Scale
+    scale: InputScale
+    value: ValueScale
     actor: Network
     critic: Network
     steps: int
@@ -349,7 +489,7 @@ class Policy:
         """Q(s, a): the discounted return that the critic expects, in the environment's units."""
         a = self.bounds.from_env(self.spaces.action(action))[:, None]
         x = join(self.scale.features(self.spaces.observation(s)), a)
-        return float(self.critic(x)[0, 0]) * self.scale.reward
+        return self.value.q(self.critic(x)).item()
 
     def save(self, path: disk.PathLike) -> None:
         files.write(path, self)
@@ -372,11 +512,11 @@ class Settings:
     gamma: float = automatic(float, "[0, 1]", "discount, γ: 1 − 1000/steps, within 0.98 to 0.995")
     tau: float = setting(0.04, "(0, 1]", "how far the targets move toward the networks, τ")
     target_every: int = setting(1, "[1, inf)", "updates between moves of the targets, C")
-    actor_lr: float = setting(1.5e-3, "[0, inf)", "the actor's learning rate")
+    actor_lr: float = setting(2e-3, "[0, inf)", "the actor's learning rate")
     critic_lr: float = setting(2e-3, "[0, inf)", "the critic's learning rate")
     critic_l2: float = setting(0.0, "[0, inf)", "l2 in the critic's penalty (l2/2)|w|²")
     noise: str = setting("pink", "pink|gaussian|ou", "exploration; ou is Ornstein-Uhlenbeck")
-    noise_sigma: float = setting(0.75, "[0, inf)", "σ, the noise's initial size; actions span ±1")
+    noise_sigma: float = setting(0.75, "[0, inf)", "σ at first; actions span ±1; ou noise is 1.9 σ")
     noise_theta: float = setting(0.15, "(0, 1]", "how fast ou noise returns to zero")
     # Additions to plain DDPG, as pink noise is. `--preset plain` turns them all off.
     normalize: bool = setting(True, "", "standardise observations and scale rewards")
@@ -386,6 +526,12 @@ class Settings:
     n_step: int = setting(3, "[1, 100]", "real rewards in the target before it bootstraps")
     layer_norm: bool = setting(False, "", "normalise the critic's hidden layers")
     weight_decay: float = setting(0.05, "[0, 1]", "shrinks the critic's weights, times its rate")
+    actor_every: int = setting(2, "[1, inf)", "updates between steps of the actor")
+    log_costs: bool = setting(True, "", "the critic learns the logarithm of large costs")
+    clip_values: bool = setting(True, "", "keep Q′ within what the rewards so far can sum to")
+    skip_runaways: bool = setting(True, "", "do not learn from states that have run away")
+    share_rare_losses: bool = setting(True, "", "share a rare, huge loss among all the batches")
+    refine: bool = setting(True, "", "near the best rewards, use less noise, n_step and penalty")
     tanh_penalty: float = setting(1e-3, "[0, inf)", "cost on tanh's input, against saturation")
 
     def __post_init__(self) -> None:
@@ -426,11 +572,8 @@ def interact(agent: Agent, env: Any) -> Iterator[Step]:
     with errors.prefix_errors(lambda: f"step {number}"):
         while agent.steps < steps:
             agent.end_episode()  # 8. start afresh, even if the last episode was broken off
-            s, terminated, truncated = (
-                env.reset(2**30 + (offset + agent.steps) % 2**30),
-                False,
-                False,
-            )
+            s = env.reset(2**30 + (offset + agent.steps) % 2**30)
+            terminated = truncated = False
             while not (terminated or truncated or agent.steps == steps):
                 a = agent.explore(s)  # 1. act, with noise
                 r, s2, terminated, truncated, info = env.step(a)

@@ -1,56 +1,133 @@
-"""The scale, which frees the networks from the environment's units."""
+"""Scales, fitted to the replay, that free the networks from the environment's units.
+
+Each starts as the identity. The replay keeps raw values, so a new fit makes none of them stale.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 
-from nn import Array
-from replay import Batch
+from nn import Array, Network
+
+SAMPLE = 2000  # readings are enough to fit an input that varies often
 
 
-class Scale:
-    """Statistics that free the networks from the environment's units. It starts as the identity.
-
-    Rewards are divided and never shifted: a shift would change whether ending an episode is good.
-    """
+class InputScale:
+    """The networks see clip((s − shift) × gain, low, high)."""
 
     def __init__(self, obs_dim: int) -> None:
         self.shift, self.gain = np.zeros((obs_dim, 1), "f4"), np.ones((obs_dim, 1), "f4")
-        self.low, self.high = np.array(-3e38, "f4"), np.array(3e38, "f4")  # features are clipped
-        self.reward, self.ceiling = 1.0, 1e-25  # the rewards' unit, and a reward that outdates it
-        self.count = 0  # the step of the last fit
-        self.kept_inputs: list[int] = []  # what fine-tuning keeps while it still serves
-        self.keep_reward = False
-
-    def keep_for_fine_tuning(self) -> None:
-        self.kept_inputs = np.flatnonzero(self.gain * self.count).tolist()
-        self.keep_reward, self.count = self.reward != 1, 0
-
-    def fit(self, raw: Batch, k: Array, step: int) -> None:
-        for i in range(len(raw.s)):
-            x = raw.s[i].astype(float)
-            if i in self.kept_inputs:
-                if step < 50 or np.median(np.abs(x - self.shift[i]) * self.gain[i]) < self.high:
-                    continue
-                self.kept_inputs.remove(i)
-            middle = np.median(x)
-            gaps = np.sort(np.abs(x - middle))
-            # Of the readings that differ from the median, distrust the farthest and 1% more.
-            reach = gaps[max(0, len(x) - 2 - int(np.count_nonzero(gaps)) // 100)]
-            self.shift[i] = x.clip(middle - reach, middle + reach).mean()
-            # At 1.7, a uniform input has unit variance. What never varied is ignored.
-            self.gain[i] = 1.7 / reach if reach > 1e-30 else 0
-        size = float(np.sqrt(np.mean(np.square(raw.r / k, dtype=float))))
-        if size > 1e-35 and (not self.keep_reward or np.abs(raw.r).max() >= self.ceiling):
-            # Rewards of about a tenth keep Q near the size of a new network's outputs.
-            self.reward, self.ceiling = 10 * size, 1e6 * size
-        self.low[...], self.high[...], self.count = -5, 5, step
+        self.low, self.high = np.array(-3e38, "f4"), np.array(3e38, "f4")
+        self.fitted = False
 
     def __call__(self, s: Array) -> Array:
-        return np.minimum(np.maximum((s - self.shift) * self.gain, self.low), self.high)
+        x = s - self.shift
+        x *= self.gain
+        return x.clip(self.low, self.high, out=x)
 
     def features(self, observation: Array) -> Array:
         """One observation as the networks see it: a scaled batch of one."""
         return self(observation.astype(np.float32)[:, None])
 
-    def batch(self, raw: Batch) -> Batch:
-        """The replay keeps raw values, which never go stale. Here they take today's scale."""
-        return Batch(self(raw.s), raw.a, raw.r / self.reward, self(raw.s2), raw.terminated)
+    def fit(self, states: Array, rows: Array, trained: Sequence[Network]) -> None:
+        """Fit to these rows of `states`, and adjust the `trained` networks to the new scale."""
+        old_shift, old_gain = self.shift[:, 0].copy(), self.gain[:, 0].copy()
+        chosen = np.random.default_rng(0).choice(rows, min(len(rows), SAMPLE), replace=False)
+        for i, sample in enumerate(np.sort(states[chosen].T).astype(float, order="C")):
+            middle = sample[len(sample) // 2]  # the median
+            rarely_varies = np.count_nonzero(sample != middle) < 100
+            if reach := usual_reach((states[rows, i] if rarely_varies else sample) - middle):
+                self.shift[i] = sample.clip(middle - reach, middle + reach).mean()
+                self.gain[i] = 1.7 / reach  # at 1.7, a uniform input has unit variance
+            elif not (self.fitted and self.gain[i]):  # it has never varied, so ignore it
+                self.shift[i], self.gain[i] = middle, 0
+        self.low[...], self.high[...], self.fitted = -5, 5, True
+        for network in trained:
+            self.adjust_first_layer(network, old_shift, old_gain)
+
+    def adjust_first_layer(self, network: Network, old_shift: Array, old_gain: Array) -> None:
+        """Change the first layer so that the network computes from s what it did before.
+
+        An old feature is `slope` × the new one + `offset`. Both are limited, because after a large
+        change the old weights would extrapolate far beyond the readings that they were trained on.
+        """
+        W, gain = network.layers[0].params[0], self.gain[:, 0]
+        slope = np.divide(old_gain, gain, out=np.ones_like(gain), where=old_gain > 0)
+        offset = ((self.shift[:, 0] - old_shift) * old_gain).clip(-5, 5)
+        W[:, -1] += W[:, : len(gain)].dot(offset)
+        W[:, : len(gain)] *= slope.clip(1 / 1.5, 1.5)
+
+
+def usual_reach(deviations: Array) -> float:
+    """How far an input goes from its median, leaving out false readings. 0 if it never does.
+
+    Only the readings that differ from the median count, so that a rare flag keeps its size.
+    """
+    sizes = np.sort(np.abs(deviations[np.abs(deviations) > 1e-30]))
+    # Among the farthest tenth, distrust all that lie beyond a 30-fold jump, as −9999 would.
+    jumps = np.flatnonzero(sizes[1:] > 30 * sizes[:-1])
+    count = min(jumps[jumps >= 0.9 * len(sizes) - 1] + 1, default=len(sizes))
+    # Of the others, distrust the farthest 1% and one more.
+    return float(sizes[count - 2 - count // 100]) if count > 1 else 0.0
+
+
+class ValueScale:
+    """Q = unit × z, for the critic's output z."""
+
+    def __init__(self) -> None:
+        self.unit = 1.0
+
+    def q(self, z: Array) -> Array:
+        return self.unit * z
+
+    def fit(self, r: Array, terminated: Array, first: Array, gamma: float) -> None:
+        """Fit to the rewards r. `first` marks those of an episode's first step."""
+        # Rewards of about a tenth of the unit keep z near the size of a new network's outputs.
+        if (size := float(np.sqrt(np.mean(r * r)))) > 1e-35:
+            self.unit = 10 * size
+
+
+class LogValueScale(ValueScale):
+    """Q = centre + unit × (z if z > 0, and sinh z otherwise), so z is the logarithm of large costs.
+
+    Far from its goal, a plant costs thousands of times what it does nearby. A critic that is
+    linear in those costs has no precision left for the states that a good policy visits.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.centre = 0.0
+
+    def q(self, z: Array) -> Array:
+        z = z.astype(float)
+        return self.centre + self.unit * (np.maximum(z, 0) + np.sinh(_negative_part(z)))
+
+    def slope(self, z: Array) -> Array:
+        """dQ/dz."""
+        return self.unit * np.cosh(_negative_part(z.astype(float)))
+
+    def fit(self, r: Array, terminated: Array, first: Array, gamma: float) -> None:
+        """The centre is the value of earning a good reward at every step."""
+        ending = 1 - gamma * (1 - terminated)  # the share of a value that one step uses up
+        good = min(r.max(), np.quantile(r, 0.75) + r.std())
+        self.centre = float(good / max(ending.mean(), 1 / len(r) if gamma == 1 else 0))
+        # The spread of what is left to learn: the errors of a critic that always says `centre`.
+        spread = float(np.std(r - ending * self.centre))
+        # The unit is smaller where many rewards are close to the best. But it stays in proportion
+        # to the cost of a start and the stakes of ending, or the critic would neglect those.
+        start = np.median(r.max() - r[first]) if first.any() else 0
+        detail = max(gap_to_best(r), start / 10, float(np.std(ending * self.centre))) or spread
+        size = min(spread, detail) if spread > 1e-7 * abs(good) else abs(good)
+        if size > 1e-35:
+            self.unit = 10 * float(size)
+
+
+def _negative_part(z: Array) -> Array:
+    return z.clip(-60.0, 0.0)  # past −60, sinh would soon overflow
+
+
+def gap_to_best(r: Array) -> float:
+    """The lower quartile of how far the other rewards fall short of the best. 0 if none does."""
+    gaps = r.max() - r
+    gaps = gaps[gaps > 1e-7 * abs(r.max())]  # any less is float32's rounding
+    return float(np.quantile(gaps, 0.25)) if len(gaps) else 0.0

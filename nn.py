@@ -141,11 +141,14 @@ class Network:
             tapes.append(tape)
         return x, tapes
 
-    def input_gradient(self, tapes: list[Any], dy: Array) -> Array:
-        """∂L/∂x: the chain rule, from the last layer back to the first."""
-        for i in reversed(range(len(tapes))):
+    def input_gradient(self, tapes: list[Any], dy: Array, first_row: int = 0) -> Array:
+        """∂L/∂x, from row `first_row` on: the chain rule, from the last layer back to the first."""
+        for i in reversed(range(1, len(tapes))):
             dy = self.layers[i].backward(tapes[i], dy)
-        return dy
+        first = self.layers[0]
+        if type(first) is Dense:  # for speed: its dx = Wᵀ dy, in the wanted rows alone
+            return first.params[0][:, first_row:-1].T.dot(dy)
+        return first.backward(tapes[0], dy)[first_row:]
 
     def param_gradient(self, tapes: list[Any], dy: Array) -> Array:
         """∂L/∂params: the same walk, collecting each layer's share on the way."""
@@ -184,9 +187,10 @@ class Adam:
         self.t += 1
         self.m += (1 - beta1) * (grad - self.m)
         self.v += (1 - beta2) * (grad * grad - self.v)
-        m_hat = self.m / (1 - beta1**self.t)  # both averages began at 0: undo that bias
-        v_hat = self.v / (1 - beta2**self.t)
-        params -= lr * m_hat / (np.sqrt(v_hat) + epsilon)
+        # Both averages began at 0. Dividing m by `m_weight` and v by `v_weight` undoes that bias.
+        m_weight, v_weight = 1 - beta1**self.t, 1 - beta2**self.t
+        root = math.sqrt(v_weight)  # the paper's m̂ / (√v̂ + ε), with the scalars collected
+        params -= lr * root / m_weight * self.m / (np.sqrt(self.v) + epsilon * root)
         if self.t % 100 == 0:
             avoid_subnormals(self.m, self.v, params)
 

@@ -47,4 +47,4 @@ class Replay:
 
 def columns(field: Array, rows: Array) -> Array:
     """These rows of a field, turned into the columns that a network takes."""
-    return field.take(rows, axis=0).T.copy()
+    return field.take(rows, axis=0).T

@@ -41,8 +41,9 @@ def _parts(name: str, holder: Any, key: Any) -> Iterator[tuple[str, Any, Any]]:
         yield name, holder, key
         value = [p for layer in value.layers for p in layer.params]
     elif isinstance(value, Replay):
-        yield f"{name}.added", vars(value), "added"  # so `len` is right below, when loading too
         arrays = {field: x for field, x in vars(value).items() if isinstance(x, np.ndarray)}
+        for field in sorted(vars(value).keys() - arrays):  # first, so `len` is right when loading
+            yield f"{name}.{field}", vars(value), field
         value = {field: blocks_of(x[: len(value)]) for field, x in arrays.items()}
     elif not isinstance(value, dict | list | tuple):
         if inspect.isroutine(value) or not hasattr(value, "__dict__"):

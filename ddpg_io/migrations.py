@@ -13,6 +13,10 @@ Saved = tuple[dict[str, Any], Mapping[str, Array]]
 BLOCK_BYTES = 4_000_000
 # Settings that older formats lack, at the values that keep a run's recipe as it began.
 NOT_IN_FORMAT_1: dict[str, Any] = {"noise_decay": 0, "weight_decay": 0}
+NOT_IN_FORMAT_2: dict[str, Any] = {
+    **{"actor_every": 1, "log_costs": False, "clip_values": False, "skip_runaways": False},
+    **{"share_rare_losses": False, "refine": False},
+}
 
 
 def blocks_of(rows: Array) -> dict[int, Array]:
@@ -24,7 +28,7 @@ def blocks_of(rows: Array) -> dict[int, Array]:
 def todays_config(config: dict[str, Any]) -> dict[str, Any]:
     """A run's settings, as saved by any release."""
     preset = {"preset": "general"} if config.get("preset") == "auto" else {}
-    return NOT_IN_FORMAT_1 | config | preset
+    return NOT_IN_FORMAT_1 | NOT_IN_FORMAT_2 | config | preset
 
 
 def from_format_1(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
@@ -37,9 +41,8 @@ def from_format_1(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
     new["scale.gain"] = (np.sqrt(old["obs_var"]) / (old["obs_var"] + 1e-60))[:, None]
     new["scale.high"] = np.array(10 if count else 3e38)
     new["scale.low"] = -new["scale.high"]
-    values: dict[str, Any] = {"steps": state["steps"] if state else int(count), "scale.kept": []}
+    values: dict[str, Any] = {"steps": state["steps"] if state else int(count)}
     values |= {"scale.count": int(count), "scale.reward": math.sqrt(meta["reward_square"]) or 1.0}
-    values["scale.ceiling"] = 1e6 * math.sqrt(meta["reward_square"]) or 1e-25
     for name, sizes, block, end in [
         ("actor", [obs_dim, act_dim], "ReLU", " Tanh"),
         ("critic", [obs_dim + act_dim, 1], "LayerNorm ReLU" if c["layer_norm"] else "ReLU", ""),
@@ -58,9 +61,6 @@ def from_format_1(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
             values[f"{name}_adam.t"] = state["updates"]
     if state:
         values |= {"updates": state["updates"], "rng": state["rng"], "episode_steps": 0}
-        if state["updates"] and count:  # its networks go on with the scale that they learned on
-            values["scale.kept"] = np.flatnonzero(old["obs_var"]).tolist()
-            values["scale.kept"] += [-1] * (meta["reward_square"] > 0)
         values["replay.added"], new["noise.x"] = state["steps"], old["noise"][None]
         new["noise.keep"] = np.full((1, 1), 1 - c["noise_theta"] if c["noise"] == "ou" else 0)
         new["noise.weights"] = np.ones(1)
@@ -79,24 +79,28 @@ def from_format_1(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
 
 def from_format_2(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
     """Format 2 named the tanh penalty as a layer, and held n-step returns in one replay array."""
-    values = meta["values"]
+    values, blocks = meta["values"], [name for name in old if name.startswith("replay.")]
+    meta["settings"] |= NOT_IN_FORMAT_2
+    new = {name.replace("noise.", "noise_process."): old[name] for name in old.keys() - blocks}
     for name in {"actor", "target_actor"} & values.keys():
         values[name] = values[name].replace(" Penalty", "")
-    kept = values.pop("scale.kept")
-    values |= {"scale.kept_inputs": [i for i in kept if i >= 0], "scale.keep_reward": -1 in kept}
-    blocks = [name for name in old if name.startswith("replay.")]
-    new = {name.replace("noise.", "noise_process."): old[name] for name in old.keys() - blocks}
-    if "run" in meta:
-        run = meta["run"]
+    values |= {"value.unit": values["scale.reward"], "scale.fitted": bool(old["scale.high"] < 1e38)}
+    for name in "reward", "count", "kept", "ceiling":
+        values.pop(f"scale.{name}", None)
+    if run := meta.get("run"):
+        new |= _one_step_replay(meta, [old[name] for name in blocks])
+        r = np.concatenate([[0], *(x.ravel() for name, x in new.items() if "replay.r." in name)])
+        values |= {"replay.worst": r.min().item(), "replay.best": r.max().item()}
+        values |= {"replay.any_terminated": True, "runaways.floor": -3e38, "runaways.kept_share": 1}
+        values |= {"next_fit": int(1.1 * values["steps"]), "fitted_range": np.ptp(r).item()}
+        values |= {"relative_gap": 1, "noise_factor": 1, "rare_losses.rows": []}
+        values["rare_losses.share"] = 0
         final, evaluated = run.pop("final"), run.pop("evaluated")
-        run["config"], run["episodes"] = (
-            todays_config(run["config"]),
-            [[x] for x in run.pop("returns")],
-        )
+        run["config"] = todays_config(run["config"])
+        run["episodes"] = [[x] for x in run.pop("returns")]
         run["scores"] = [(evaluated, {"returns": final or []})] if evaluated else []
         run |= {"baselines": {}, "finished": final is not None, "printed": values["steps"]}
-        run.pop("spent")
-        new |= _one_step_replay(meta, [old[name] for name in blocks])
+        del run["spent"]
     return meta, new
 
 
@@ -115,6 +119,7 @@ def _one_step_replay(meta: dict[str, Any], blocks: list[Array]) -> dict[str, Arr
         r[t % count] -= sum(gamma**i * r[(t + i) % count] for i in range(1, lengths[t % count]))
     sums[:, 0] = r
     fields = {"s": s, "a": a, "r": sums, "s2": s2, "terminated": terminated, "continues": continues}
+    fields["age"] = np.zeros(count, np.int32)  # only skip_runaways, which is off, would read it
     return {f"replay.{name}.{i}": x for name in fields for i, x in blocks_of(fields[name]).items()}
 
 

@@ -38,8 +38,7 @@ def positive(text: str) -> int:
 def parse(argv: Sequence[str] | None = None) -> dict[str, Any]:
     """Only the flags that were typed, so that a preset or a saved run can supply the rest."""
     parser = Parser(
-        description="Train DDPG. A known task has its own --steps, and short episodes change "
-        "--gamma and --n-step: see runs.md.",
+        description="Train DDPG. A known task has its own --steps: see docs/runs.md.",
         usage="%(prog)s [--env ID] [--out DIR | --resume DIR] [settings]",
         argument_default=argparse.SUPPRESS,
         allow_abbrev=False,

@@ -15,10 +15,16 @@ PRESETS: dict[str, dict[str, Any]] = json.loads(
     Path(__file__).with_name("presets.json").read_text(encoding="utf-8")
 )
 FREE_ON_RESUME = "steps", "checkpoint_every", "eval_every", "eval_episodes", "final_episodes"
-# In episodes of under 100 steps, the exploration in an n-step return costs more than it gains.
-FOR_SHORT_EPISODES = {"gamma": 0.97, "n_step": 1}
 # What --init takes from the policy that it fine-tunes.
-INHERITED = "hidden", "critic_hidden", "layer_norm", "tanh_penalty", "normalize", "gamma"
+INHERITED = (
+    "hidden",
+    "critic_hidden",
+    "layer_norm",
+    "tanh_penalty",
+    "normalize",
+    "log_costs",
+    "gamma",
+)
 
 
 @dataclass(frozen=True)
@@ -48,12 +54,9 @@ class Config(Settings):
         return asdict(self) | {"env_kwargs": json.loads(self.env_kwargs)}
 
 
-def new_config(
-    chosen: dict[str, Any], task: str, limit: int, start: Policy | Agent | None
-) -> Config:
+def new_config(chosen: dict[str, Any], task: str, start: Policy | Agent | None) -> Config:
     """The user's choices, over a fine-tuned policy's, the preset's, the task's and the defaults."""
-    values: dict[str, Any] = (FOR_SHORT_EPISODES if 0 < limit < 100 else {}) | PRESETS.get(task, {})
-    values |= PRESETS.get(chosen.get("preset", ""), {})
+    values = PRESETS.get(task, {}) | PRESETS.get(chosen.get("preset", ""), {})
     if start:
         values |= {name: getattr(start.settings, name) for name in INHERITED} | {"warmup": 0}
     if values.get("warmup", 0) >= (values | chosen).get("steps", Settings.steps):

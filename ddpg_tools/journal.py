@@ -1,6 +1,7 @@
 """How a run is going: the rows of progress.csv, and the scores so far."""
 
 import time
+from copy import copy
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
@@ -70,15 +71,13 @@ class Journal:
         if self.episodes:
             columns = zip(*self.episodes, strict=False)  # from format 2, only returns are known
             row |= zip(EPISODE_COLUMNS, map(fmean, columns), strict=False)
-        # This batch has a generator of its own, so that watching changes nothing.
-        s, a, y = agent.examples(agent.replay.draw(256, np.random.default_rng(agent.steps)))
-        q, unit = agent.critic(join(s, a)), agent.scale.reward
+        observer = copy(agent)  # with a generator of its own, so that watching changes nothing
+        observer.rng = np.random.default_rng(agent.steps)
+        s, a, y = observer.examples(agent.replay.draw(256, observer.rng))
+        q = agent.value.q(agent.critic(join(s, a))).astype(float)
         self.seconds, self.episodes = time.monotonic() - self.started, []
         row |= {"step": agent.steps, "eval_return": score, "seconds": self.seconds}
-        row["critic_loss"], row["mean_q"] = (
-            float(np.mean((q - y) ** 2)) * unit**2,
-            float(q.mean()) * unit,
-        )
+        row["critic_loss"], row["mean_q"] = float(np.mean((q - y) ** 2)), float(q.mean())
         row["saturation"] = float(np.mean(np.abs(agent.actor(s)) > SATURATED))
         self.rows.append(row)
         return row

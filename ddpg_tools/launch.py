@@ -90,7 +90,7 @@ def _start(source: Source | None, out: Path | None, chosen: Any, stack: ExitStac
     env = stack.enter_context(
         closing(Environment(Config.env if source is None else source, *options))
     )
-    config = new_config(chosen | {"env": env.name}, env.task, env.limit, start)
+    config = new_config(chosen | {"env": env.name}, env.task, start)
     agent = _agent(config, env.spaces.obs_dim, env.spaces.low, env.spaces.high)
     agent.spaces.layout = env.spaces.layout
     if start:
@@ -145,12 +145,13 @@ def _agent(config: Config, obs_dim: int, low: Any, high: Any) -> Agent:
 def _take_over(agent: Agent, start: Policy | Agent) -> None:
     """Fine-tuning: the saved networks, and the scale on which they learned."""
     start.spaces.require_same(agent.spaces)
-    if agent.settings.normalize != start.settings.normalize:
-        raise DDPGError(f"normalize is {start.settings.normalize} in the policy to fine-tune")
+    for name in "normalize", "log_costs":
+        if getattr(agent.settings, name) != (value := getattr(start.settings, name)):
+            raise DDPGError(f"{name} is {value} in the policy to fine-tune")
     for name in "actor", "critic":
         ours, theirs = getattr(agent, name), getattr(start, name)
         if repr(ours) != repr(theirs):
             raise DDPGError(f"the {name} to fine-tune is {theirs}, but these settings give {ours}")
         ours.params[:] = getattr(agent, f"target_{name}").params[:] = theirs.params
-    agent.scale = deepcopy(start.scale)
-    agent.scale.keep_for_fine_tuning()
+    agent.scale, agent.value = deepcopy((start.scale, start.value))
+    agent.next_fit = min(2500, agent.settings.steps // 10)  # once there is enough to fit them to

@@ -22,9 +22,9 @@ from ddpg_tools.scoring import EPISODES, Score, play
 
 ROW_EVERY = 500  # steps
 EPISODES_BETWEEN_SCORES = 40  # of training, at least, on the default schedule
-CHECKPOINT_SECONDS = 5  # the shortest default interval
-CHECKPOINT_SHARE = 0.02  # the interval grows so that writing takes at most this share of the time
-PATIENCE_SECONDS = 45  # how long a checkpoint that is due waits for the episode to end
+CHECKPOINT_SECONDS, LONGEST_CHECKPOINT_SECONDS = 5, 45  # the range of the default interval
+CHECKPOINT_SHARE = 0.02  # within it, writing takes this share of the time
+PATIENCE_SECONDS = 15  # how long a checkpoint that is due waits for the episode to end
 
 
 @dataclass(frozen=True)
@@ -149,8 +149,9 @@ class Run:
             self.save_policy()
             self.save_checkpoint()
         finally:
-            cost = time.monotonic() - started
-            self.save_at = started + max(CHECKPOINT_SECONDS, cost / CHECKPOINT_SHARE)
+            now = time.monotonic()
+            interval = min((now - started) / CHECKPOINT_SHARE, LONGEST_CHECKPOINT_SECONDS)
+            self.save_at = now + max(CHECKPOINT_SECONDS, interval)
 
     def finish(self) -> None:
         agent, journal, config, say = self.agent, self.journal, self.config, self.display.say

@@ -1,24 +1,18 @@
-"""Why deterministic wins: the stochastic gradient's noise grows with the action's dimension, d.
+"""The stochastic policy gradient's variance grows with the action's dimension, d.
 
 Both actors get the same exact critic, Q(a) = −|a|²/2, and start at μ = (1, …, 1). The stochastic
 one also gets a perfect baseline, and samples one action an update. Each has its best rate, which
-docs/math.md derives.
+docs/theory.md derives.
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ddpg_tools.cli import positive
+from ddpg_tools.cli import Parser, positive
 from ddpg_tools.display import print_table
 from ddpg_tools.errors import report_errors
-from ddpg_tools.figures import BLUE, GREY, ORANGE
-from experiments import common
 from nn import Array
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 DIMENSIONS, SIGMA, CUT = [1, 3, 10, 30, 100], 1e-4, 1e-4
 Estimator = Callable[[Array, np.random.Generator], Array]
@@ -65,7 +59,7 @@ def measure(d: int, runs: int) -> list[float]:
 
 
 def main() -> None:
-    flags = common.parser("dimension", __doc__)
+    flags = Parser(prog="python -m experiments.dimension", description=__doc__)
     flags.add_argument("--runs", type=positive, default=1000, help="(default: %(default)s)")
     args = flags.parse_args()
     table = np.array([measure(d, args.runs) for d in DIMENSIONS])
@@ -77,23 +71,6 @@ def main() -> None:
             for d, row in zip(DIMENSIONS, table, strict=True)
         ],
     )
-
-    def draw(figure: "Figure") -> None:
-        labels = (
-            "variance of one estimate, over |∇aQ|²",
-            f"updates to cut the cost {1 / CUT:,.0f}-fold",
-        )
-        for axes, label, part in zip(
-            figure.subplots(1, 2), labels, np.split(table.T, 2), strict=True
-        ):
-            for name, y, style, colour in zip(
-                names, part, ["o-", "s", "-"], [BLUE, ORANGE, GREY], strict=True
-            ):
-                axes.plot(DIMENSIONS, y, style, color=colour, label=name)
-            axes.set(xlabel="action dimensions, d", ylabel=label)
-        figure.axes[0].legend()
-
-    common.plot(args.plot, 9, draw)
 
 
 if __name__ == "__main__":

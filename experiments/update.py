@@ -5,25 +5,20 @@ has a column for each of the batch's two transitions. A weight matrix's last col
 """
 
 from copy import deepcopy
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ddpg_np import action_gradient, actor_gradient, critic_gradient, join, td_target
+from ddpg_tools.cli import Parser
 from ddpg_tools.display import print_table
 from ddpg_tools.errors import report_errors
-from ddpg_tools.figures import BLUE, GREY, ORANGE
-from experiments import common
 from nn import Adam, Array, Network, Tanh, mlp, polyak
 from replay import Batch
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 GAMMA, RATE, TAU = 0.9, 0.1, 0.1
 THETA = [1, 0.5, -1, 0.5, 0.5, -0.5, 0]
 W = [1, 1, 0.5, -1, 2, 1, 1, -1, 0.5]
-BATCH = Batch(*np.array([[1, -1], [0.5, -0.5], [1, 2], [0.5, 0], [0, 1]])[:, None])
+BATCH = Batch(*np.array([[1, -1], [0.5, -0.5], [1, 2], [0.5, 1], [0, 1]])[:, None])
 
 
 def show(symbol: str, meaning: str, x: Array) -> None:
@@ -105,19 +100,8 @@ def update() -> tuple[list[Network], dict[str, Array]]:
 
 
 def main() -> None:
-    args = common.parser("update", __doc__).parse_args()
-    _, ways = update()
-
-    def draw(figure: "Figure") -> None:
-        axes = figure.subplots()
-        for i, ((name, x), colour) in enumerate(
-            zip(ways.items(), [GREY, BLUE, ORANGE], strict=True)
-        ):
-            axes.bar(np.arange(len(x)) + (i - 1) / 4, x, 1 / 4, color=colour, label=name)
-        axes.set(title="The actor's gradient, three ways", xlabel="element of θ", ylabel="∇θL")
-        axes.legend()
-
-    common.plot(args.plot, 6, draw)
+    Parser(prog="python -m experiments.update", description=__doc__).parse_args()
+    update()
 
 
 if __name__ == "__main__":

@@ -152,16 +152,20 @@ def check_actor_gradient(actor, critic, s):
 
 def check_the_agents_gradients(agent, s, a, y):
     """The two losses with every term that `Agent` adds."""
-    actor, critic, c = agent.actor, agent.critic, agent.settings
+    actor, critic, value, c = agent.actor, agent.critic, agent.value, agent.settings
+    z, y = critic(join(s, a)), value.q(y)
+    divisor = (value.q(z + 1e-4) - value.q(z - 1e-4)) / 2e-4  # dQ/dz, which the loss holds constant
 
     def critic_loss():
-        return np.mean((y - critic(join(s, a))) ** 2) + c.critic_l2 / 2 * np.sum(critic.params**2)
+        error = (value.q(critic(join(s, a))) - y) / divisor
+        return np.mean(error**2) + c.critic_l2 / 2 * np.sum(critic.params**2)
 
     def actor_loss():
-        z = s
+        u = s
         for layer in actor.layers[:-1]:
-            z, _ = layer.forward(z)
-        return np.mean(c.tanh_penalty * np.sum(z**2, axis=0) - critic(join(s, np.tanh(z))))
+            u, _ = layer.forward(u)
+        weight = c.tanh_penalty * max(agent.relative_gap, 0.1)
+        return np.mean(weight * np.sum(u**2, axis=0) - critic(join(s, np.tanh(u))))
 
     check_gradient("Agent: critic loss", agent.critic_gradient(s, a, y), critic_loss, critic.params)
     check_gradient("Agent: actor loss", agent.actor_gradient(s), actor_loss, actor.params)

@@ -28,15 +28,11 @@ from tests.envs import Toy, stored
 
 
 def agent_with_experience(**settings):
-    """An agent with 20 random transitions, whose four networks all differ."""
-    defaults = {
-        "warmup": 0,
-        "hidden": (8,),
-        "batch_size": 16,
-        "gamma": 0.9,
-        "tanh_penalty": 0,
-        "n_step": 1,
-    }
+    """A plain agent with 20 random transitions, whose four networks all differ.
+
+    test_reference.py checks the update with the default additions.
+    """
+    defaults = PRESETS["plain"] | {"warmup": 0, "hidden": (8,), "batch_size": 16, "gamma": 0.9}
     agent = Agent(3, [-2, 0], [2, 1], Settings(**defaults | settings))
     rng = np.random.default_rng(0)
     for network in agent.actor, agent.critic, agent.target_actor, agent.target_critic:
@@ -49,7 +45,7 @@ def agent_with_experience(**settings):
 
 def next_batch(agent):
     rows = agent.replay.draw(agent.batch_size, deepcopy(agent.rng))
-    return agent.scale.batch(agent.replay.batch(rows))
+    return agent.replay.batch(rows)
 
 
 @pytest.fixture
@@ -247,7 +243,8 @@ def test_learning_starts_after_the_warm_up():
 
 @pytest.mark.parametrize("normalize", [True, False])
 def test_the_update_stays_in_float32(adam_steps, normalize):
-    agent_with_experience(normalize=normalize, gamma=np.float64(0.9), layer_norm=True).update()
+    additions = {"normalize": normalize, "log_costs": True, "n_step": 3, "layer_norm": True}
+    agent_with_experience(gamma=np.float64(0.9), tanh_penalty=0.1, **additions).update()
     assert [grad.dtype for grad, _ in adam_steps] == [np.float32, np.float32]
 
 
@@ -347,21 +344,15 @@ def test_the_noise_restarts_with_the_episode(terminated, truncated):
     assert agent.noise_process.x.any() != (terminated or truncated)
 
 
-# Normalisation. test_scale.py has the statistics themselves.
+def test_near_the_best_reward_each_episode_draws_a_narrower_noise_but_not_at_first():
+    settings = Settings(steps=10_000, warmup=0, noise="gaussian", noise_sigma=1, noise_decay=0)
+    agent = Agent(1, [-1] * 500, [1] * 500, settings)
 
+    def sizes(step, relative_gap):
+        agent.replay.added, agent.relative_gap = step, relative_gap
+        return np.quantile([np.std(agent.noise()) for _ in range(300)], [0, 0.5, 1])
 
-def test_a_batch_is_scaled_as_the_policy_scales_what_it_sees():
-    agent = agent_with_experience()
-    raw = agent.replay.batch([7])
-    batch = agent.scale.batch(raw)
-    assert_array_equal(batch.s, agent.scale.features(raw.s[:, 0]))
-    assert_array_equal(batch.s2, agent.scale.features(raw.s2[:, 0]))
-    assert_allclose(batch.r * agent.scale.reward, raw.r, rtol=1e-5)
-    q = agent.critic(join(batch.s, batch.a)).item() * agent.scale.reward
-    assert agent.q(raw.s, agent.bounds.to_env(raw.a[:, 0])) == pytest.approx(q, rel=1e-5)
-
-
-def test_normalisation_can_be_switched_off():
-    agent = agent_with_experience(normalize=False)
-    raw = stored(agent)
-    assert_array_equal(np.vstack(agent.scale.batch(raw)), np.vstack(raw))
+    assert_allclose(sizes(1000, 0.04), [1, 1, 1], rtol=0.2)
+    assert_allclose(sizes(5000, 1), [1, 1, 1], rtol=0.2)
+    assert_allclose(sizes(5000, 0.04), [0.04, 0.2, 1], rtol=0.3)
+    assert_allclose(sizes(5000, 1e-9), [0.01, 0.1, 1], rtol=0.3)

@@ -96,18 +96,12 @@ def test_settings_from_python_are_checked_too():
 @pytest.mark.parametrize("name", [name for name in PRESETS if "-v" in name])
 @pytest.mark.parametrize("chosen", [{}, {"preset": "general"}])
 def test_a_known_task_gets_its_length_and_no_other_setting(name, chosen):
-    assert new_config(chosen, name, 1000, None).agent == Settings(steps=PRESETS[name]["steps"])
-    assert new_config(chosen | {"steps": 77}, name, 1000, None).steps == 77
+    assert new_config(chosen, name, None).agent == Settings(steps=PRESETS[name]["steps"])
+    assert new_config(chosen | {"steps": 77}, name, None).steps == 77
 
 
 def test_any_other_task_gets_the_general_defaults():
-    assert new_config({}, "Other-v0", 0, None).agent == Settings()
-
-
-@pytest.mark.parametrize(("limit", "gamma", "n_step"), [(99, 0.97, 1), (100, 0.98, 3)])
-def test_short_episodes_get_a_short_view(limit, gamma, n_step):
-    c = train(Toy, max_episode_steps=limit, eval_every=0).policy.settings
-    assert (c.gamma, c.n_step) == (gamma, n_step)
+    assert new_config({}, "Other-v0", None).agent == Settings()
 
 
 @pytest.mark.parametrize(
@@ -115,12 +109,12 @@ def test_short_episodes_get_a_short_view(limit, gamma, n_step):
     [(500, 0.98, 500), (50_000, 0.98, 25_000), (100_000, 0.99, 25_000), (10**6, 0.995, 25_000)],
 )
 def test_gamma_and_the_noise_follow_the_runs_length(steps, gamma, noise_steps):
-    c = new_config({"steps": steps}, "", 1000, None)
+    c = new_config({"steps": steps}, "", None)
     assert (c.gamma, c.noise_steps) == (gamma, noise_steps)
 
 
 def test_an_extended_run_keeps_the_gamma_and_noise_that_it_began_with():
-    saved = asdict(new_config({"steps": 10_000}, "", 1000, None))
+    saved = asdict(new_config({"steps": 10_000}, "", None))
     c = resumed_config(saved, {"steps": 300_000}, 10_000)
     assert (c.steps, c.gamma, c.noise_steps) == (300_000, 0.98, 10_000)
 
@@ -147,14 +141,15 @@ def test_progress_rows_fit_a_narrow_terminal(capsys):
 
 @pytest.mark.parametrize("preset", ["plain", "paper"])
 def test_plain_and_paper_have_no_additions(preset):
-    c = new_config({"preset": preset}, "", 50, None)
+    c = new_config({"preset": preset}, "", None)
     assert (c.normalize, c.lr_decay, c.n_step, c.layer_norm, c.tanh_penalty) == (0, 0, 1, 0, 0)
     assert (c.noise_decay, c.weight_decay, c.gamma, c.critic_hidden) == (0, 0, 0.99, c.hidden)
-    assert c.noise != "pink"
+    assert (c.log_costs, c.clip_values, c.skip_runaways, c.actor_every) == (0, 0, 0, 1)
+    assert (c.refine, c.share_rare_losses, c.noise == "pink") == (0, 0, 0)
 
 
 def test_the_paper_preset_is_the_papers():
-    c = new_config({"preset": "paper"}, "", 50, None)
+    c = new_config({"preset": "paper"}, "", None)
     assert (c.hidden, c.batch_size, c.buffer_size) == ((400, 300), 64, 10**6)
     assert (c.actor_lr, c.critic_lr, c.critic_l2, c.gamma, c.tau) == (1e-4, 1e-3, 1e-2, 0.99, 1e-3)
     assert (c.noise, c.noise_theta, c.noise_sigma) == ("ou", 0.15, 0.2)

@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box
 from numpy.testing import assert_allclose
+from threadpoolctl import threadpool_limits
 
-from ddpg_np import load
+from ddpg_np import Agent, Settings, join
 from ddpg_tools.config import Config
 from ddpg_tools.show import main as show
 from tests.envs import ROOT, Toy, output_of, train
@@ -26,14 +27,30 @@ def example(page, containing):
     return block
 
 
-def test_the_readmes_own_loop_learns():
-    code = example("README.md", "in interact(")
-    assert "10_000" in code
-    exec(code.replace("10_000", "3000"), names := {})
-    policy = load("policy.npz")
-    assert names["agent"].updates > 1000
-    upright, hanging = (policy.q([cos, 0, 0], [0]) for cos in (1, -1))
-    assert upright > hanging + 20
+@pytest.mark.parametrize(
+    "agent", ["DDPG(obs_dim=3, low=[-2], high=[2])", "Agent(3, [-2], [2], Settings(steps=3000))"]
+)
+def test_the_readmes_own_loop_learns(agent):
+    code = example("README.md", "agent.explore(").replace("10_000", "3000")
+    before, after = code.split("DDPG(obs_dim=3, low=[-2], high=[2])")
+    with threadpool_limits(1):  # which undoes the example's own limit afterwards
+        exec(before + agent + after, names := {"Agent": Agent, "Settings": Settings})
+    critic, scale = names["agent"].critic, getattr(names["agent"], "scale", lambda s: s)
+    upright, hanging = critic(join(scale(np.float32([[1, -1], [0, 0], [0, 0]])), np.zeros((1, 2))))[
+        0
+    ]
+    assert upright > hanging + 1
+
+
+def test_each_exercise_changes_one_line_of_plain_ddpg():
+    plain, _ = (ROOT / "ddpg_np.py").read_text("utf-8").split("# That is all of DDPG")
+    changes = re.findall(
+        r"diff\n- (.*)\n\+ (.*)\n", (ROOT / "docs/exercises.md").read_text("utf-8")
+    )
+    assert len(changes) == 6
+    for old, new in changes:
+        assert plain.count(old) == 1, old
+        compile(plain.replace(old, new), "ddpg_np.py", "exec")
 
 
 def test_the_readme_quotes_the_real_actor_gradient():
@@ -86,8 +103,9 @@ def test_the_new_layer_passes_its_check_and_a_slip_does_not(monkeypatch):
         exec(code.replace("(1 - gate)", "(1 + gate)"), {})
 
 
-def test_every_function_and_test_that_the_math_page_names_exists():
-    names = re.findall(r"`([\w/]+\.py)::([\w.]+)`", (ROOT / "docs/math.md").read_text("utf-8"))
+def test_every_function_and_test_that_the_docs_name_exists():
+    text = "".join(page.read_text("utf-8") for page in PAGES)
+    names = re.findall(r"`([\w/]+\.py)::([\w.]+)`", text)
     assert len(names) > 40
     for file, dotted in names:
         found = import_module(file[:-3].replace("/", "."))
@@ -99,8 +117,12 @@ def test_every_function_and_test_that_the_math_page_names_exists():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_and_training_flags_exist(page):
     text = page.read_text("utf-8")
-    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / target).exists(), target
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if anchor:
+            titles = re.findall(r"(?m)^#+ (.*)", file.read_text("utf-8").lower())
+            assert anchor in [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in titles]
     known = {spec.name.replace("_", "-") for spec in fields(Config)} | {
         "out",
         "resume",

@@ -17,6 +17,7 @@ from experiments import (
     dimension,
     limit,
     maps,
+    plain,
     stabilisers,
     theorem,
     update,
@@ -32,10 +33,8 @@ from tests.envs import Toy, train
         (limit, "--episodes 100", "| 0.01 | -3.166"),
         (bandit, "--pulls 200 --seeds 2", "| over baseline |"),
         (maps, "--steps 20", "Plain DDPG scores -1"),
-        (update, "", "| finite differences |"),
         (stabilisers, "--steps 20 --seeds 1", "| no target networks"),
         (critic, "--updates 2 --seeds 1", "the actor learning"),
-        (dimension, "--runs 5", "| 100 |"),
         (control, "--steps 300 --ddpg-steps 50 --seeds 1 --episodes 1", "| COPDAC-Q"),
     ],
 )
@@ -43,6 +42,23 @@ def test_a_table_and_if_possible_a_figure(call, experiment, arguments, expected)
     _, out, _ = call(experiment.main, *arguments.split(), "--plot", "figure.png")
     assert expected in out
     assert Path("figure.png").exists() == bool(find_spec("matplotlib"))
+
+
+@pytest.mark.parametrize(
+    ("experiment", "arguments", "expected"),
+    [
+        (update, "", "| finite differences |"),
+        (dimension, "--runs 5", "| 100 |"),
+        (plain, "swing --steps 20 --seeds 1", "| Q at the start |"),
+    ],
+)
+def test_a_table_alone(call, experiment, arguments, expected):
+    assert expected in call(experiment.main, *arguments.split())[1]
+
+
+def test_the_plain_class_learns_to_balance_and_values_it_at_one_over_one_minus_gamma():
+    score, q = map(float, plain.learn("balance", 5000, seed=0))
+    assert (score, q) == (20, pytest.approx(1 / (1 - 0.9), abs=0.7))
 
 
 def test_without_matplotlib_the_table_still_comes(call, monkeypatch):
@@ -59,7 +75,9 @@ def test_a_gain_with_no_finite_return_is_refused(call):
 
 def test_the_worked_update_is_the_agents_own_and_its_three_gradients_agree(capsys):
     worked, ways = update.update()
-    assert f"{1 + 0.9 * (1 - np.tanh(0.5)):.4f}   2.0000" in capsys.readouterr().out  # y, by hand
+    out = capsys.readouterr().out
+    assert f"{1 + 0.9 * (1 - np.tanh(0.5)):.4f}   2.0000" in out  # y, by hand
+    assert f"   {2 - np.tanh(0.75):.4f}\n" in out  # the Q′ that the mask removes is not 0
     for gradient in ways.values():
         assert_allclose(gradient, ways["finite differences"], atol=1e-8)
         assert np.abs(gradient).min() > 0.01

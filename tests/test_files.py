@@ -3,6 +3,7 @@
 import json
 import shutil
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +48,8 @@ def test_a_run_of_format_1_resumes_and_shows(call):
     assert ddpg_tools.train(resume="run", steps=70).policy.updates == 50
     assert [row["step"] for row in read_progress(Path("run"))] == [60, 70]
     longer, old = ddpg_tools.train(resume="run", steps=200).policy, load(SAVED / "policy.npz")
-    assert (longer.scale.count > 70, longer.scale.reward) == (True, old.scale.reward)
+    assert (longer.steps, longer.settings.log_costs) == (200, False)
+    assert replace(longer.settings, steps=60) == old.settings
 
 
 def test_a_policy_of_format_1_whose_warm_up_outlasted_its_run_opens():

@@ -80,33 +80,20 @@ def test_fine_tuning_takes_a_policy_object_and_leaves_it_unchanged():
 
 
 def test_fine_tuning_starts_from_the_saved_policy_and_acts_with_it_at_once():
-    first, actions = train(gamma=0.9, layer_norm=False), []
+    first, same = train(gamma=0.9), []
+
+    def compare(agent, step):
+        same.append(step.a == first.policy.act(step.s))
+        same.append(agent.q([1, 0, 2], [1]) == first.policy.q([1, 0, 2], [1]))
+        return agent.steps == 30
+
+    settings = {"steps": 1000, "actor_lr": 0, "critic_lr": 0, "noise_sigma": 0, "eval_every": 0}
     agent = ddpg_tools.train(
-        init=first.folder / "policy.npz",
-        env_kwargs={"g": 15},
-        **{"steps": 30, "actor_lr": 0, "critic_lr": 0, "noise_sigma": 0, "eval_every": 0},
-        callback=lambda agent, step: actions.append(step.a == first.policy.act(step.s)),
+        init=first.folder / "policy.npz", env_kwargs={"g": 15}, callback=compare, **settings
     ).policy
-    assert np.all(actions)
-    assert agent.q([1, 0, 2], [1]) == first.policy.q([1, 0, 2], [1])
+    assert all(same)
     assert_array_equal(agent.target_critic.params, first.policy.critic.params)
     assert (len(agent.replay), agent.settings.hidden, agent.settings.gamma) == (30, (8,), 0.9)
-
-
-def test_fine_tuning_picks_up_an_input_that_used_to_be_constant():
-    def env(varies):
-        return Toy(space=Box(0, 9, (2,)), observe=lambda env: [env.t, env.t * varies])
-
-    first = train(env(False))
-    gain = train(env(True), init=first.folder).policy.scale.gain
-    assert gain[0] == first.policy.scale.gain[0]
-    assert gain[1] > first.policy.scale.gain[1] == 0
-
-
-def test_fine_tuning_refits_an_input_that_has_left_its_old_range():
-    first = train(Toy)
-    scale = train(Toy(observe=lambda env: [env.t + 50]), init=first.folder, steps=200).policy.scale
-    assert np.ptp(scale(np.float32([[50, 54]]))) > 3
 
 
 @pytest.mark.parametrize(

@@ -44,10 +44,12 @@ def test_n_step_transitions_stop_at_their_episodes_end(n, capacity, episodes):
             agent.remember([t], [0], t + 1, [t + 1], last and terminates, last and not terminates)
             k = min(n, end - t)
             r = sum(0.5**i * (t + i + 1) for i in range(k))
-            model.append([t, 0, r, t + k, terminates and t + k == end, k])
+            model.append([t, 0, r, t + k, terminates and t + k == end, 0.5**k])
         start = end + 100
-    batch, k = agent.replay.n_step_batch(np.arange(len(agent.replay)), n, 0.5)
-    assert_allclose(sorted(np.vstack([*batch, k]).T.tolist()), model[-capacity:])
+    batch, discount = agent.replay.n_step_batch(np.arange(len(agent.replay)), n, 0.5)
+    assert_allclose(
+        sorted(np.vstack([*batch, discount + 0 * batch.r]).T.tolist()), model[-capacity:]
+    )
 
 
 def test_the_buffer_is_no_larger_than_the_run_can_fill():

@@ -17,6 +17,7 @@ from ddpg_np import load
 from ddpg_tools import folder
 from ddpg_tools.errors import DDPGError
 from ddpg_tools.process import locked
+from ddpg_tools.run import Run
 from tests.envs import ROOT, Toy, output_of, python, train
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
@@ -148,7 +149,7 @@ def test_a_signal_in_the_last_episode_still_stops_the_caller():
 
 
 @pytest.mark.parametrize(
-    ("length", "seconds", "steps"), [(5, 0.4, [0, 15, 30, 45]), (0, 2, [0, 26, 52])]
+    ("length", "seconds", "steps"), [(5, 0.4, [0, 15, 30, 45]), (0, 2, [0, 11, 22, 33, 44, 55])]
 )
 def test_checkpoints_follow_the_clock_even_in_an_endless_episode(
     monkeypatch, length, seconds, steps
@@ -158,6 +159,14 @@ def test_checkpoints_follow_the_clock_even_in_an_endless_episode(
     monkeypatch.setattr(time, "monotonic", lambda: seconds * len(saved))
     train(env, out="run", eval_every=0)
     assert sorted(set(saved)) == steps
+
+
+def test_slow_writes_do_not_put_checkpoints_over_a_minute_apart(monkeypatch):
+    written, env = [], Toy(length=0)  # a step takes 2 seconds, and a checkpoint 10
+    monkeypatch.setattr(Run, "save_checkpoint", lambda run: written.append(run.agent.steps))
+    monkeypatch.setattr(time, "monotonic", lambda: 2 * len(env.received) + 10 * len(written))
+    train(env, steps=120, eval_every=0)
+    assert 2 * max(np.diff(written)) == 62
 
 
 def test_extending_a_run_equals_a_longer_one_when_nothing_follows_a_schedule(monkeypatch):

@@ -1,4 +1,4 @@
-"""Units do not matter, and neither bad readings nor a late input spoil a policy."""
+"""Units do not matter, and the scales follow the task without spoiling what was learned."""
 
 import gymnasium as gym
 import numpy as np
@@ -9,88 +9,155 @@ from numpy.testing import assert_allclose
 
 import ddpg_tools
 from ddpg_np import Agent, Settings
-from ddpg_scale import Scale
-from replay import Batch
-from tests.envs import Toy, train
+from ddpg_scale import InputScale, LogValueScale, ValueScale
+from nn import Network, mlp
+from tests.envs import Mimic, Toy, train
 
 
-def fitted(s, r=None):
-    s, scale = np.array(s, ndmin=2), Scale(len(np.array(s, ndmin=2)))
-    r = np.zeros((1, s.shape[1])) if r is None else np.array([r])
-    scale.fit(Batch(s, None, r, None, None), 1, s.shape[1])
+def fitted(s, scale=None, trained=()):
+    s = np.array(s, ndmin=2)
+    scale = scale or InputScale(len(s))
+    scale.fit(s.T, np.arange(s.shape[1]), trained)
     return scale
 
 
 @given(seed=st.integers(0, 2**32), unit=st.sampled_from([1e-9, 1, 1e9]))
 def test_any_units_give_the_same_features(seed, unit):
-    x, r = np.random.default_rng(seed).normal(size=(2, 2000))
-    scale, plain = fitted(unit * (x + 30), unit * r), fitted(x, r)
+    x = np.random.default_rng(seed).normal(size=2000)
+    scale, plain = fitted(unit * (x + 30)), fitted(x)
     assert_allclose(scale(unit * (x + 30)), plain(x), atol=1e-3)
     assert_allclose([plain(x).mean(), plain(x).std()], [0, 0.66], atol=0.1)
-    assert scale.reward / unit == pytest.approx(plain.reward)
 
 
 @pytest.mark.parametrize("rare", [False, True], ids=["a dense input", "a rare flag"])
-def test_a_few_false_readings_hardly_move_the_scale(rare):
+def test_false_readings_hardly_move_the_scale(rare):
     rng = np.random.default_rng(0)
-    x = 1.0 * (np.arange(5000) % 500 == 7) if rare else rng.normal(size=5000)
-    spoiled = np.append(x, [9999] if rare else [9999, -1e30, 5e8])
-    assert_allclose(fitted(spoiled)(x), fitted(x)(x), atol=0.05, rtol=0.05)
-    assert np.ptp(fitted(spoiled)(x)) > 1.5
+    x = 1.0 * (np.arange(50_000) % 5000 == 7) if rare else rng.uniform(-1, 1, 1500)
+    spoiled = np.append(x, [9999] if rare else [-9999] * 100 + [5e8])
+    assert_allclose(fitted(spoiled)(x), fitted(x)(x), atol=0.2)
+    assert 1.5 < np.ptp(fitted(spoiled)(x)) < 3.5
 
 
-def test_constant_inputs_outliers_and_no_reward():
+def test_a_constant_input_is_ignored_and_an_outlier_is_clipped():
     scale = fitted([[0.1] * 10, range(10)])
     assert scale(np.float32([[7, 0.1], [1e6, -1e6]])).tolist() == [[0, 0], [5, -5]]
-    assert scale.reward == 1
 
 
-@pytest.mark.parametrize("before", [0, 1e-60, 1e-25])
-def test_the_scale_rests_after_half_of_the_run_unless_real_rewards_come_later(before):
-    agent, fits = Agent(1, [-1], [1], Settings(steps=1000, n_step=1)), set()
+def test_a_new_fit_does_not_change_what_a_network_computes():
+    rng = np.random.default_rng(0)
+    s, network = rng.uniform(-1, 1, (3, 500)), Network(mlp([4, 5, 1], rng))
+    scale, a = fitted(s), np.ones((1, 500))
+    before, old_gain = network(np.vstack([scale(s), a])), scale.gain.copy()
+    fitted(s * [[1.4], [0.8], [0]] + 0.2, scale, [network])
+    assert_allclose(scale.gain / old_gain, [[1 / 1.4], [1 / 0.8], [1]], rtol=1e-4)
+    assert_allclose(network(np.vstack([scale(s), a])), before, atol=1e-5)
+
+
+def fitted_value(kind, r, terminated=0, first=False):
+    terminated, first = np.full(len(r), terminated), np.full(len(r), first)
+    (value := kind()).fit(np.array(r, float), terminated, first, 0.9)
+    return value
+
+
+def test_the_value_scales_against_worked_values():
+    assert fitted_value(ValueScale, [3, -4, 0, 0]).unit == 10 * 2.5
+    costs = fitted_value(LogValueScale, [5, 4, 3, 2, 1, -995])  # the gaps' lower quartile is 2
+    assert (costs.centre, costs.unit) == pytest.approx((5 / (1 - 0.9), 10 * 2))
+    assert_allclose(costs.q(np.array([2, 0, -np.log(2)])), [50 + 40, 50, 50 - 20 * 0.75])
+    started_far = fitted_value(LogValueScale, [5, 4, 3, 2, 1, -995], first=np.arange(6) == 5)
+    assert started_far.unit == pytest.approx(10 * 1000 / 10)
+    sparse = fitted_value(LogValueScale, [10] + [0] * 9)  # the standard deviation is 3
+    assert (sparse.centre, sparse.unit) == pytest.approx((3 / (1 - 0.9), 10 * 3))
+    # Here only ending varies. It costs γ × centre, in half of the steps.
+    survival = fitted_value(LogValueScale, [1, 1], [0, 1])
+    assert (survival.centre, survival.unit) == pytest.approx((1 / 0.55, 10 * 0.9 / 0.55 / 2))
+
+
+@given(unit=st.sampled_from([1e-6, 1e6]), offset=st.sampled_from([-100, 0, 100]))
+def test_other_reward_units_and_offsets_give_the_critic_the_same_numbers(unit, offset):
+    r, z = -np.random.default_rng(0).chisquare(2, 500), np.linspace(-5, 2, 8)
+    plain, other = (fitted_value(LogValueScale, x) for x in (r, unit * (r + offset)))
+    assert_allclose(other.q(z), unit * (plain.q(z) + offset / (1 - 0.9)))
+
+
+@pytest.mark.parametrize("before", [0, 1e-25])
+def test_the_scales_rest_near_the_end_unless_real_rewards_come_only_then(before):
+    agent, fits = Agent(1, [-1], [1], Settings(steps=1000)), []
+    agent.fit = lambda: fits.append(agent.steps) or Agent.fit(agent)
     for t in range(1000):
-        agent.remember([t], [0], 1e6 if t >= 800 else before, [t + 1], False, False)
-        fits.add(agent.scale.count)
-    *_, resting, rewarded = sorted(fits)
-    assert (450 < resting <= 500, rewarded) == (True, 801)
-    assert agent.scale.reward > 1e4
-    assert len(fits) < 60
+        agent.remember([t], [0], 1e6 if t >= 950 else before * (t % 2), [t + 1], False, False)
+    assert (fits[:3], 770 < fits[-2] <= 850, fits[-1]) == ([100, 110, 121], True, 951)
+    assert agent.value.unit > 1e4
 
 
-class Mimic(gym.Env):
-    """The best action is 0.7 x. `sense(x, step)` gives the observation."""
+# Whole runs on a task whose best action is 0.7 x
 
-    observation_space = gym.spaces.Box(-np.inf, np.inf, (2,), np.float64)
-    action_space = gym.spaces.Box(-1, 1, (1,))
+QUIET = {"eval_every": 0, "quiet": True}
 
-    def __init__(self, sense):
-        self.sense, self.steps = sense, 0
 
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.x = self.np_random.uniform(-1, 1)
-        return self.sense(self.x, self.steps), {}
+def error(policy, observe=lambda x: [x]):
+    """The action's root mean square error, which is 0.4 before any learning."""
+    errors = [policy.act(observe(x))[0] - 0.7 * x for x in np.linspace(-0.9, 0.9, 19)]
+    return np.sqrt(np.mean(np.square(errors)))
 
-    def step(self, action):
-        self.steps += 1
-        return self.sense(0, self.steps), -((action[0] - 0.7 * self.x) ** 2), True, False, {}
+
+CHANGES = {
+    "the range widens": {"draw": lambda x, t: x if t > 1700 else x / 20},
+    "the input wakes": {"draw": lambda x, t: x * (t > 1700)},
+    "a sensor drops out": {"observe": lambda x, t: [-9999 if 500 <= t < 550 else x]},
+    "false readings": {"observe": lambda x, t: [9999 if t in (100, 700, 2900) else x]},
+    "rewards have an offset": {"reward": lambda r, t: 100 + r},
+    "rewards shrink": {"reward": lambda r, t: r * (1000 if t < 300 else 1)},
+}
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_the_task_is_learned(name):
+    steps = 6000 if name == "rewards shrink" else 3000  # until the large ones are few in the replay
+    assert error(ddpg_tools.train(Mimic(**CHANGES[name]), steps=steps, **QUIET).policy) < 0.05
+
+
+def test_one_huge_loss_counts_at_its_state_and_the_rest_is_learned():
+    env = Mimic(reward=lambda r, t: -9999 if t == 150 else r)
+    agent = ddpg_tools.train(env, steps=3000, **QUIET).policy
+    (row,) = agent.rare_losses.rows
+    (lost,), action = agent.replay.s[row], agent.replay.a[row]
+    assert agent.q([lost], action) < -300
+    others = [x for x in np.linspace(-0.9, 0.9, 19) if abs(x - lost) > 0.7]
+    assert_allclose([agent.act([x])[0] for x in others], 0.7 * np.array(others), atol=0.1)
 
 
 @pytest.mark.parametrize(
-    ("sense", "flag"),
-    [
-        (lambda x, t: [9999 if t in (100, 700, 1900) else x, 0], 0),
-        (lambda x, t: [x, t >= 1850], 1),
-        (lambda x, t: [x, t >= 800], 1),
-        (lambda x, t: [x, t == 50 or t >= 1850], 1),
-    ],
-    ids=["false readings", "a late flag", "a flag in mid-run", "a flag that had flickered"],
+    "flag",
+    [lambda t: t >= 1850, lambda t: t >= 1400, lambda t: t == 50 or t >= 1850],
+    ids=["at the end", "late", "having flickered"],
 )
-def test_the_policy_is_not_spoiled(sense, flag):
-    settings = {"steps": 2000, "hidden": (32, 32), "batch_size": 32, "eval_every": 0}
-    policy = ddpg_tools.train(Mimic(sense), **settings).policy
-    errors = [policy.act([x, flag])[0] - 0.7 * x for x in np.linspace(-0.9, 0.9, 19)]
-    assert np.sqrt(np.mean(np.square(errors))) < 0.1  # an untrained policy has 0.4
+def test_an_irrelevant_flag_that_comes_on_does_not_spoil_the_policy(flag):
+    policy = ddpg_tools.train(Mimic(observe=lambda x, t: [x, flag(t)]), steps=2000, **QUIET).policy
+    assert error(policy, lambda x: [x, 1]) < 0.05
+
+
+def test_a_rare_flag_that_matters_is_used():
+    env = Mimic(draw=lambda x, t: 1.0 * (x > 0.96))
+    policy = ddpg_tools.train(env, steps=3000, **QUIET).policy
+    assert_allclose([policy.act([0]), policy.act([1])], [[0], [0.7]], atol=0.15)
+
+
+@pytest.mark.parametrize(
+    "old",
+    [{"reward": lambda r, t: 1000 * r}, {"draw": lambda x, t: x / 20}, {"draw": lambda x, t: 0}],
+    ids=["larger rewards", "narrower inputs", "a constant input"],
+)
+def test_fine_tuning_from_other_units(old):
+    first = ddpg_tools.train(Mimic(**old), steps=1000, **QUIET)
+    mirrored = Mimic(observe=lambda x, t: [-x])
+    policy = ddpg_tools.train(mirrored, init=first.policy, steps=2000, **QUIET).policy
+    assert error(policy, lambda x: [-x]) < 0.05
+
+
+def test_a_doubled_run_fits_its_scales_again():
+    ddpg_tools.train(Mimic(draw=lambda x, t: 0), out="run", steps=1500, **QUIET)
+    assert error(ddpg_tools.train(Mimic(), resume="run", steps=3000).policy) < 0.05
 
 
 def test_the_last_lines_name_the_inputs_that_the_policy_cannot_use(capsys):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from ddpg_np import Agent, NStepReplay, Settings, load
+from ddpg_np import Agent, EpisodeReplay, Settings, load
 from ddpg_tools import evaluate
 from ddpg_tools.errors import DDPGError
 from ddpg_tools.folder import read_config
@@ -104,9 +104,9 @@ def test_the_steps_of_two_environments_in_turn_are_not_chained():
     for t in range(6):
         for offset in 0, 100:
             agent.remember([offset + t], [0], 1, [offset + t + 1], False, False)
-    batch, k = agent.replay.n_step_batch(np.arange(12), 3, 0.5)
+    batch, discount = agent.replay.n_step_batch(np.arange(12), 3, 0.5)
     assert_array_equal(batch.s2, batch.s + 1)
-    assert (k == 1).all()
+    assert (discount == 0.5).all()
 
 
 def test_a_stop_loses_nothing_though_reset_sets_its_own_handlers():
@@ -126,14 +126,14 @@ def test_a_stop_loses_nothing_though_reset_sets_its_own_handlers():
 
 
 def test_a_second_interrupt_waits_until_the_step_is_stored_and_learned_from(monkeypatch):
-    link = NStepReplay.link_newest
+    note = EpisodeReplay.note_newest
 
-    def interrupted(replay, same_episode):
+    def interrupted(replay, age):
         for _ in range(2 * (replay.added == 32)):
             signal.raise_signal(signal.SIGINT)
-        link(replay, same_episode)
+        note(replay, age)
 
-    monkeypatch.setattr(NStepReplay, "link_newest", interrupted)
+    monkeypatch.setattr(EpisodeReplay, "note_newest", interrupted)
     with pytest.raises(KeyboardInterrupt):
         train(Toy, out="run")
     assert load("run/checkpoint.npz").steps == 32
