@@ -79,7 +79,8 @@ class Bounds:
 class DDPG:
     """Plain DDPG. At each step, call `explore`, `env.step`, `remember` and `update`.
 
-    Step 8 is the caller's too: call `env.reset` when an episode is terminated or truncated.
+    The steps are numbered as in docs/math.md, which gives the reason for each. Step 8 is the
+    caller's: call `env.reset` when an episode is terminated or truncated.
     """
 
     obs_dim: int  # the numbers in a state
@@ -168,8 +169,8 @@ class CorrelatedNoise:
     Pink noise sums a fast, a medium and a slow process, each with a third of a unit variance.
     """
 
-    def __init__(self, dim: int, kind: str, theta: float) -> None:
-        pulls = {"gaussian": [1.0], "ou": [theta], "pink": [1.0, 0.5, 0.03]}[kind]
+    def __init__(self, dim: int, kind: str, ou_pull: float) -> None:
+        pulls = {"gaussian": [1.0], "ou": [ou_pull], "pink": [1.0, 0.5, 0.03]}[kind]
         self.keep = 1 - np.array(pulls)[:, None]
         self.weights = np.sqrt((1 - self.keep[:, 0] ** 2) / 3) if kind == "pink" else np.ones(1)
         self.x = np.zeros((len(pulls), dim))
@@ -215,7 +216,7 @@ class EpisodeReplay(Replay):
         return Batch(s, a, r, s2, columns(self.terminated, last)), gamma ** (1 + more_steps)
 
     def possible_values(self, gamma: float) -> tuple[float, float]:
-        """The range of any return made of the rewards so far. Q′ outside it is surely an error."""
+        """The range of any return made of the rewards so far. They justify no other Q′."""
         horizon = 1 / max(1 - gamma, 1e-9)
         shortest = 1 if self.any_terminated else horizon
         ends = [r * steps for r in (self.worst, self.best) for steps in (shortest, horizon)]
@@ -263,10 +264,10 @@ class RunawayFilter:
         return rows if far.all() else np.resize(drawn[~far], len(rows))
 
 
-class RareLosses:
-    """Puts one of the losses that dwarf all others in every batch, at a weight that keeps the mean.
+class RareCosts:
+    """Puts one of the costs that dwarf all others in every batch, at a weight that keeps the mean.
 
-    Left to chance, such a loss would strike an occasional batch hard enough to wreck the critic.
+    Left to chance, such a cost would strike an occasional batch hard enough to wreck the critic.
     """
 
     def __init__(self) -> None:
@@ -279,7 +280,7 @@ class RareLosses:
         self.share = len(self.rows) / len(rows)
 
     def include(self, rows: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        """The rows with a rare loss in place of the first, and the weight of each."""
+        """The rows with a rare cost in place of the first, and the weight of each."""
         weights = np.where(np.isin(rows, self.rows), 0.0, 1.0)
         weights[0] = self.share * (len(rows) - 1)
         return np.append(rng.choice(self.rows), rows[1:]), weights
@@ -334,12 +335,12 @@ class Agent(DDPG):
         if c.layer_norm:
             self.critic, self.target_critic = (with_layer_norm(self.critic) for _ in range(2))
         self.noise_process = CorrelatedNoise(spaces.act_dim, c.noise, c.noise_theta)
-        self.runaways, self.rare_losses = RunawayFilter(), RareLosses()
+        self.runaways, self.rare_costs = RunawayFilter(), RareCosts()
         self.scale = InputScale(spaces.obs_dim)
         self.value = LogValueScale() if c.normalize and c.log_costs else ValueScale()
         self.next_fit = c.warmup  # the step at which the scales are fitted
         self.fitted_range: float | None = None  # of the rewards, at the last fit
-        self.relative_gap = 1.0  # small once many rewards are close to the best: see `fit`
+        self.relative_gap = 1.0  # `gap_to_best` over the rewards' spread: small when near the best
         self.episode_steps, self.noise_factor = 0, 1.0
 
     @property
@@ -352,7 +353,8 @@ class Agent(DDPG):
     def noise(self) -> Array:
         """The noise starts wide, to find rewards, and narrows, to refine the actions.
 
-        Near the best rewards, the right size depends on the task, so each episode tries its own.
+        Near the best rewards, the right size depends on the task. So after a fifth of the run, each
+        episode (or 1,000 steps) multiplies it by a random factor between `relative_gap` and 1.
         """
         c = self.settings
         sigma = c.noise_sigma * (1 - c.noise_decay * min(1, self.steps / c.noise_steps))
@@ -393,8 +395,8 @@ class Agent(DDPG):
         r, terminated = replay.r[rows, 0].astype(float), replay.terminated[rows, 0].astype(float)
         if c.skip_runaways:
             rows = self.runaways.fit(replay, early=self.steps < c.steps / 2)
-        if c.share_rare_losses and c.batch_size > 1:
-            self.rare_losses.fit(replay, rows)
+        if c.spread_rare_costs and c.batch_size > 1:
+            self.rare_costs.fit(replay, rows)
         networks = self.actor, self.critic, self.target_actor, self.target_critic
         self.scale.fit(replay.s, rows, networks if self.scale.fitted and self.steps >= 100 else ())
         self.value.fit(r[rows], terminated[rows], replay.age[rows] == 0, self.gamma)
@@ -418,16 +420,17 @@ class Agent(DDPG):
         super().update()
 
     def examples(self, rows: Array) -> tuple[Array, Array, Array]:
-        """Near the best rewards, targets take one step: later steps' noise would drown the rest."""
+        """s, a and y for a batch, with any runaways replaced and a rare cost put in."""
         c, weights = self.settings, None
         rows = self.runaways.replace(rows, self.replay, self.scale, self.rng)
-        if self.rare_losses.rows:
-            rows, weights = self.rare_losses.include(rows, self.rng)
+        if self.rare_costs.rows:
+            rows, weights = self.rare_costs.include(rows, self.rng)
+        # Near the best rewards, the noise in later steps would swamp the differences that matter.
         n = 1 if self.relative_gap < 0.6 else c.n_step
         b, discount = self.replay.n_step_batch(rows, n, self.gamma)
         b = Batch(self.scale(b.s), b.a, b.r, self.scale(b.s2), b.terminated)
         y = td_target(self.target_actor, self.target_q, b, discount)
-        if weights is not None:  # this multiplies each error, Q − y, by its weight
+        if weights is not None:  # moving y toward Q multiplies the error, Q − y, by the weight
             y = weights * y + (1 - weights) * self.value.q(self.critic(join(b.s, b.a)))
         return b.s, b.a, y
 
@@ -510,27 +513,29 @@ class Settings:
     batch_size: int = setting(96, "[1, inf)", "transitions in each update, m")
     buffer_size: int = setting(1_000_000, "[1, inf)", "most transitions kept for replay")
     gamma: float = automatic(float, "[0, 1]", "discount, γ: 1 − 1000/steps, within 0.98 to 0.995")
-    tau: float = setting(0.04, "(0, 1]", "how far the targets move toward the networks, τ")
-    target_every: int = setting(1, "[1, inf)", "updates between moves of the targets, C")
+    tau: float = setting(0.04, "(0, 1]", "how far the target networks move each time, τ")
+    target_every: int = setting(1, "[1, inf)", "updates between moves of the target networks")
     actor_lr: float = setting(2e-3, "[0, inf)", "the actor's learning rate")
     critic_lr: float = setting(2e-3, "[0, inf)", "the critic's learning rate")
     critic_l2: float = setting(0.0, "[0, inf)", "l2 in the critic's penalty (l2/2)|w|²")
     noise: str = setting("pink", "pink|gaussian|ou", "exploration; ou is Ornstein-Uhlenbeck")
-    noise_sigma: float = setting(0.75, "[0, inf)", "σ at first; actions span ±1; ou noise is 1.9 σ")
+    noise_sigma: float = setting(
+        0.75, "[0, inf)", "σ at first; actions span ±1; default ou is 1.9 σ"
+    )
     noise_theta: float = setting(0.15, "(0, 1]", "how fast ou noise returns to zero")
     # Additions to plain DDPG, as pink noise is. `--preset plain` turns them all off.
     normalize: bool = setting(True, "", "standardise observations and scale rewards")
     lr_decay: float = setting(0.5, "[0, 1]", "last share of the run, in which the rates fall to 0")
     noise_decay: float = setting(0.8, "[0, 1]", "share of σ that is gone after noise_steps")
     noise_steps: int = automatic(int, "[1, inf)", "steps in which σ narrows: min(25000, steps)")
-    n_step: int = setting(3, "[1, 100]", "real rewards in the target before it bootstraps")
+    n_step: int = setting(3, "[1, 100]", "real rewards in the target, before Q′ stands in")
     layer_norm: bool = setting(False, "", "normalise the critic's hidden layers")
     weight_decay: float = setting(0.05, "[0, 1]", "shrinks the critic's weights, times its rate")
     actor_every: int = setting(2, "[1, inf)", "updates between steps of the actor")
     log_costs: bool = setting(True, "", "the critic learns the logarithm of large costs")
     clip_values: bool = setting(True, "", "keep Q′ within what the rewards so far can sum to")
     skip_runaways: bool = setting(True, "", "do not learn from states that have run away")
-    share_rare_losses: bool = setting(True, "", "share a rare, huge loss among all the batches")
+    spread_rare_costs: bool = setting(True, "", "spread a rare, huge cost over all the batches")
     refine: bool = setting(True, "", "near the best rewards, use less noise, n_step and penalty")
     tanh_penalty: float = setting(1e-3, "[0, inf)", "cost on tanh's input, against saturation")
 
@@ -565,18 +570,18 @@ class Step(NamedTuple):
 
 def interact(agent: Agent, env: Any) -> Iterator[Step]:
     """The loop: train `agent` in a Gymnasium environment, and yield each step."""
-    env, steps = stepping.CheckedEnv(env, agent.spaces), agent.settings.steps
+    checked, steps = stepping.CheckedEnv(env, agent.spaces), agent.settings.steps
     # Each episode has its own seed, far from evaluation's, so no other use of `env` affects it.
     offset = int(np.random.default_rng([agent.settings.seed, 3]).integers(2**30))
     number = agent.steps + 1  # of the step under way
     with errors.prefix_errors(lambda: f"step {number}"):
         while agent.steps < steps:
             agent.end_episode()  # 8. start afresh, even if the last episode was broken off
-            s = env.reset(2**30 + (offset + agent.steps) % 2**30)
+            s = checked.reset(2**30 + (offset + agent.steps) % 2**30)
             terminated = truncated = False
             while not (terminated or truncated or agent.steps == steps):
                 a = agent.explore(s)  # 1. act, with noise
-                r, s2, terminated, truncated, info = env.step(a)
+                r, s2, terminated, truncated, info = checked.step(a)  # in `Step`'s order
                 agent.remember(s, a, r, s2, terminated, truncated)  # 2. store
                 agent.update()  # 3–7. sample, target, critic, actor, target networks
                 yield Step(s, a, r, s2, terminated, truncated, info)

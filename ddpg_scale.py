@@ -90,8 +90,8 @@ class ValueScale:
 class LogValueScale(ValueScale):
     """Q = centre + unit × (z if z > 0, and sinh z otherwise), so z is the logarithm of large costs.
 
-    Far from its goal, a plant costs thousands of times what it does nearby. A critic that is
-    linear in those costs has no precision left for the states that a good policy visits.
+    Far from the goal, costs (negative rewards) are thousands of times those near it. A critic that
+    is linear in those costs has no precision left for the states that a good policy visits.
     """
 
     def __init__(self) -> None:
@@ -108,13 +108,13 @@ class LogValueScale(ValueScale):
 
     def fit(self, r: Array, terminated: Array, first: Array, gamma: float) -> None:
         """The centre is the value of earning a good reward at every step."""
-        ending = 1 - gamma * (1 - terminated)  # the share of a value that one step uses up
+        ending = 1 - gamma * (1 - terminated)  # a constant Q needs the reward `ending` × Q
         good = min(r.max(), np.quantile(r, 0.75) + r.std())
         self.centre = float(good / max(ending.mean(), 1 / len(r) if gamma == 1 else 0))
         # The spread of what is left to learn: the errors of a critic that always says `centre`.
         spread = float(np.std(r - ending * self.centre))
-        # The unit is smaller where many rewards are close to the best. But it stays in proportion
-        # to the cost of a start and the stakes of ending, or the critic would neglect those.
+        # The unit is smaller where many rewards are close to the best. But it stays large enough
+        # for the critic to attend to a first step's cost, and to the value that terminating loses.
         start = np.median(r.max() - r[first]) if first.any() else 0
         detail = max(gap_to_best(r), start / 10, float(np.std(ending * self.centre))) or spread
         size = min(spread, detail) if spread > 1e-7 * abs(good) else abs(good)

@@ -15,7 +15,7 @@ BLOCK_BYTES = 4_000_000
 NOT_IN_FORMAT_1: dict[str, Any] = {"noise_decay": 0, "weight_decay": 0}
 NOT_IN_FORMAT_2: dict[str, Any] = {
     **{"actor_every": 1, "log_costs": False, "clip_values": False, "skip_runaways": False},
-    **{"share_rare_losses": False, "refine": False},
+    **{"spread_rare_costs": False, "refine": False},
 }
 
 
@@ -93,8 +93,8 @@ def from_format_2(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
         values |= {"replay.worst": r.min().item(), "replay.best": r.max().item()}
         values |= {"replay.any_terminated": True, "runaways.floor": -3e38, "runaways.kept_share": 1}
         values |= {"next_fit": int(1.1 * values["steps"]), "fitted_range": np.ptp(r).item()}
-        values |= {"relative_gap": 1, "noise_factor": 1, "rare_losses.rows": []}
-        values["rare_losses.share"] = 0
+        values |= {"relative_gap": 1, "noise_factor": 1, "rare_costs.rows": []}
+        values["rare_costs.share"] = 0
         final, evaluated = run.pop("final"), run.pop("evaluated")
         run["config"] = todays_config(run["config"])
         run["episodes"] = [[x] for x in run.pop("returns")]

@@ -28,6 +28,7 @@ TAIL = 0.2  # the most weight that the critic's own guess should have in an "obt
 EPISODES = 20  # of each run, at most
 POINTS = 200  # of each episode, at most
 STRIPS = 16  # in a panel of one episode, at most
+Panel = tuple[str, dict[str, Array], list[list[str]]]  # a title, series, and each strip's names
 
 
 def plot(
@@ -52,8 +53,10 @@ def plot(
 def overview(runs: Sequence[SavedRun], inputs: Sequence[str] = ()) -> "Figure":
     if len(tasks := sorted({run.played_in.name for run in runs})) > 1:
         raise DDPGError(f"one plot shows one task, but these runs are on {', '.join(tasks)}")
-    figure, grouped = new_figure(12, 7.6), groups(runs)
-    top, bottom = figure.subfigures(2, 1, squeeze=False).ravel()
+    panels, grouped = episode_panels(runs[0], inputs), groups(runs)
+    heights = 3.8, max(3.8, 0.6 * min(STRIPS, max(len(strips) for *_, strips in panels)))
+    figure = new_figure(12, sum(heights))
+    top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=heights).ravel()
     plants = {str(run.played_in) for run in runs}
     several = f": median and range of {len(runs)} runs" if len(runs) > len(grouped) else ""
     figure.suptitle((plants.pop() if len(plants) == 1 else tasks[0]) + several, parse_math=False)
@@ -90,7 +93,7 @@ def overview(runs: Sequence[SavedRun], inputs: Sequence[str] = ()) -> "Figure":
         axes.locator_params(axis="x", nbins=5)
     learning.legend(loc="lower right")
     critic.legend(loc="upper left")
-    draw_episode(bottom, runs[0], inputs, " (first run)" if len(runs) > 1 else "")
+    draw_episode(bottom, panels, " (first run)" if len(runs) > 1 else "")
     return figure
 
 
@@ -134,7 +137,7 @@ def draw_critic(axes: "Axes", runs: Sequence[SavedRun], colour: str) -> None:
     axes.plot(obtained, predicted, ".", color=colour, alpha=0.4, ms=4)
 
 
-def draw_episode(figure: "SubFigure", run: SavedRun, inputs: Sequence[str], note: str) -> None:
+def episode_panels(run: SavedRun, inputs: Sequence[str]) -> list[Panel]:
     """Each input and action has a strip, since their units differ. `inputs` may overlay some."""
     s, a, r = (np.array([np.ravel(getattr(step, x)) for step in run.episodes[0]]).T for x in "sar")
     seen = dict(zip(input_names(run.played_in.space), s, strict=True))
@@ -143,11 +146,14 @@ def draw_episode(figure: "SubFigure", run: SavedRun, inputs: Sequence[str], note
         raise DDPGError(f"there is no input {unknown[0]}: choose from {', '.join(seen)}")
     varying = [[name] for name, values in seen.items() if np.ptp(values)] or [[*seen][:1]]
     actions = {f"a[{i}]": values for i, values in enumerate(a)}
-    panels = [
+    return [
         ("Inputs", seen, chosen or varying),
         ("Actions", actions, [[name] for name in actions]),
         ("Reward", {"r": r[0]}, [["r"]]),
     ]
+
+
+def draw_episode(figure: "SubFigure", panels: list[Panel], note: str) -> None:
     places = figure.subfigures(1, 3, squeeze=False).ravel()
     for panel, (title, series, strips) in zip(places, panels, strict=True):
         some = f", {STRIPS} of {len(strips)}" if len(strips) > STRIPS else ""
@@ -155,7 +161,9 @@ def draw_episode(figure: "SubFigure", run: SavedRun, inputs: Sequence[str], note
         for axes, names in zip(column, strips, strict=False):
             for name, colour in zip(names, cycle(COLOURS)):
                 label = name.replace("$", r"\$")  # or matplotlib would read it as mathematics
-                axes.plot(series[name], "-" if r.size > 1 else "o", color=colour, label=label)
+                axes.plot(
+                    series[name], "-" if len(series[name]) > 1 else "o", color=colour, label=label
+                )
             axes.legend(handles=axes.lines, loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8)
         column[0].set_title(f"{title} in one episode{some}{note}", fontsize="medium")
         column[-1].set_xlabel("step")

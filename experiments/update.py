@@ -48,13 +48,13 @@ def update() -> tuple[list[Network], dict[str, Array]]:
     """Print one update. Return the four networks after it, and the actor's gradient three ways."""
     (actor, critic), (target_actor, target_critic) = networks(), networks()
     s, a, s2 = BATCH.s, BATCH.a, BATCH.s2
-    print(
-        f"γ = {GAMMA}, both learning rates α = {RATE}, τ = {TAU}, and the targets start as copies."
-    )
+    print(f"γ = {GAMMA}, τ = {TAU}, and both learning rates α = {RATE}.")
+    print("The target networks start as copies. A matrix's last column is its bias.")
+    print("The critic's inputs are s, and then a.")
     for name, symbol, network in ("actor μ", "θ", actor), ("critic Q", "w", critic):
         print(f"\nThe {name}: {network}")
         for i, matrix in enumerate(p for layer in network.layers for p in layer.params):
-            show(f"{symbol}{i + 1}", f"{symbol} is these matrices, row by row", matrix)
+            show(f"Layer {i + 1}", f"{symbol} is these matrices, row by row", matrix)
 
     print("\n== Step 3. The batch, m = 2")
     show("s, a, r, s′, terminated", "a row each", np.vstack(BATCH))
@@ -92,7 +92,7 @@ def update() -> tuple[list[Network], dict[str, Array]]:
     show("Adam's averages", "0.1 ∇θL and 0.001 (∇θL)²", np.stack([adam.m, adam.v]))
     show("Δθ", "Adam's step, −α m̂ / (√v̂ + ε)", actor.params - THETA)
 
-    print("\n== Step 7. The targets")
+    print("\n== Step 7. The target networks")
     for symbol, target, online in ("w", target_critic, critic), ("θ", target_actor, actor):
         polyak(target.params, online.params, TAU)
         show(f"{symbol}′", f"τ {symbol} + (1 − τ) {symbol}′", target.params)

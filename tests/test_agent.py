@@ -295,10 +295,10 @@ def test_pink_noise_has_unit_variance_and_three_time_scales():
         assert np.mean(x[lag:] * x[: len(x) - lag]) == pytest.approx(expected, abs=0.02)
 
 
-@pytest.mark.parametrize(("step", "sigma"), [(0, 0.1), (25, 0.07), (50, 0.04), (99, 0.04)])
+@pytest.mark.parametrize(("step", "sigma"), [(20, 0.076), (25, 0.07), (50, 0.04), (99, 0.04)])
 def test_the_noise_narrows_and_then_holds(step, sigma):
     settings = Settings(
-        warmup=0, noise="gaussian", noise_sigma=0.1, noise_decay=0.6, noise_steps=50
+        warmup=20, noise="gaussian", noise_sigma=0.1, noise_decay=0.6, noise_steps=50
     )
     agent = Agent(1, [-1] * 2000, [1] * 2000, settings)
     agent.replay.added = step

@@ -73,12 +73,20 @@ def test_only_steps_long_after_a_runaway_began_and_out_of_sight_are_skipped():
     assert set(range(189 + 5)) <= set(kept) <= set(range(189 + 7))
 
 
+def test_a_step_is_never_suspected_for_its_own_reward():
+    agent = Agent(1, [-1], [1], Settings(steps=10_000, warmup=200))
+    for t in range(200):
+        agent.remember([t], [0], -1e6 if t >= 190 else -(t % 7), [t + 1], False, t % 50 == 49)
+    suspects = agent.runaways.suspects(agent.replay, np.arange(200))
+    assert np.flatnonzero(suspects).tolist() == [195, 196, 197, 198, 199]
+
+
 def test_a_shared_rare_loss_keeps_its_weight_in_the_mean():
     agent, rewards = Agent(1, [-1], [1], Settings(steps=10_000, warmup=400)), -np.arange(400) % 3.0
     rewards[77] = -40_000
     for r in rewards:
         agent.remember([0], [0], r, [0], True, False)
-    assert agent.rare_losses.rows == [77]
+    assert agent.rare_costs.rows == [77]
     means = []
     for _ in range(50):
         _, _, y = agent.examples(agent.replay.draw(96, agent.rng))

@@ -80,6 +80,29 @@ def test_other_reward_units_and_offsets_give_the_critic_the_same_numbers(unit, o
     assert_allclose(other.q(z), unit * (plain.q(z) + offset / (1 - 0.9)))
 
 
+def test_the_agent_fits_to_single_rewards_and_adjusts_all_four_networks():
+    agent = Agent(1, [-1], [1], Settings(steps=10_000, warmup=150, gamma=0.9))
+    rng = np.random.default_rng(0)
+    s, r, x = rng.uniform(-1, 1, 166), -rng.random(165), np.float32([[-0.5, 0, 0.9]])
+    s[150:] = 1.5  # so that the second fit, at step 165, differs from the first
+
+    def outputs():
+        seen, critics = agent.scale(x), (agent.critic, agent.target_critic)
+        return [
+            agent.actor(seen),
+            agent.target_actor(seen),
+            *(c(np.vstack([seen, x])) for c in critics),
+        ]
+
+    for t in range(165):
+        before, gain = outputs(), agent.scale.gain.item()
+        agent.remember([s[t]], [0], r[t], [s[t + 1]], False, False)
+    assert agent.scale.gain.item() < 0.9 * gain
+    assert_allclose(outputs(), before, atol=1e-7)
+    expected = fitted_value(LogValueScale, r, first=np.arange(165) == 0)
+    assert vars(agent.value) == pytest.approx(vars(expected), rel=1e-4)
+
+
 @pytest.mark.parametrize("before", [0, 1e-25])
 def test_the_scales_rest_near_the_end_unless_real_rewards_come_only_then(before):
     agent, fits = Agent(1, [-1], [1], Settings(steps=1000)), []
@@ -120,7 +143,7 @@ def test_the_task_is_learned(name):
 def test_one_huge_loss_counts_at_its_state_and_the_rest_is_learned():
     env = Mimic(reward=lambda r, t: -9999 if t == 150 else r)
     agent = ddpg_tools.train(env, steps=3000, **QUIET).policy
-    (row,) = agent.rare_losses.rows
+    (row,) = agent.rare_costs.rows
     (lost,), action = agent.replay.s[row], agent.replay.a[row]
     assert agent.q([lost], action) < -300
     others = [x for x in np.linspace(-0.9, 0.9, 19) if abs(x - lost) > 0.7]
