@@ -341,7 +341,7 @@ class Agent(DDPG):
         self.next_fit = c.warmup  # the step at which the scales are fitted
         self.fitted_range: float | None = None  # of the rewards, at the last fit
         self.relative_gap = 1.0  # `gap_to_best` over the rewards' spread: small when near the best
-        self.episode_steps, self.noise_factor = 0, 1.0
+        self.episode_steps, self.noise_factor, self.n_step = 0, 1.0, c.n_step
 
     @property
     def steps(self) -> int:
@@ -383,11 +383,10 @@ class Agent(DDPG):
 
     def fit_is_due(self) -> bool:
         """Whenever the steps have grown by a tenth, or the rewards' range a thousandfold."""
-        if self.fitted_range is None:
-            return self.steps >= self.next_fit
-        settling = self.steps > 0.85 * self.settings.steps  # too late to learn a new scale
-        surprised = self.replay.best - self.replay.worst > 1000 * self.fitted_range
-        return surprised or (self.steps >= self.next_fit and not settling)
+        too_late = self.scale.fitted and self.steps > 0.85 * self.settings.steps  # to relearn
+        reward_range = self.replay.best - self.replay.worst
+        surprised = self.fitted_range is not None and reward_range > 1000 * self.fitted_range
+        return surprised or (self.steps >= self.next_fit and not too_late)
 
     def fit(self) -> None:
         """Fit to the replay all that depends on the task's units."""
@@ -403,6 +402,10 @@ class Agent(DDPG):
         # A bonus or a fine for ending says nothing about how precise the actions must be.
         gap, spread = gap_to_best(r[rows]), float(np.std(r[terminated == terminated.min()]))
         self.relative_gap = gap / spread if c.refine and 0 < gap < spread else 1.0
+        # The noise in a target's later steps biases it. That is not worth it near the best rewards,
+        # or when a time limit of under 100 steps leaves rewards only a short way to travel.
+        short = not replay.any_terminated and replay.age.max() < min(99, self.steps - 1)
+        self.n_step = 1 if c.refine and (short or self.relative_gap < 0.6) else c.n_step
         self.next_fit, self.fitted_range = int(1.1 * self.steps), replay.best - replay.worst
 
     def end_episode(self) -> None:
@@ -421,13 +424,10 @@ class Agent(DDPG):
 
     def examples(self, rows: Array) -> tuple[Array, Array, Array]:
         """s, a and y for a batch, with any runaways replaced and a rare cost put in."""
-        c, weights = self.settings, None
-        rows = self.runaways.replace(rows, self.replay, self.scale, self.rng)
+        rows, weights = self.runaways.replace(rows, self.replay, self.scale, self.rng), None
         if self.rare_costs.rows:
             rows, weights = self.rare_costs.include(rows, self.rng)
-        # Near the best rewards, the noise in later steps would swamp the differences that matter.
-        n = 1 if self.relative_gap < 0.6 else c.n_step
-        b, discount = self.replay.n_step_batch(rows, n, self.gamma)
+        b, discount = self.replay.n_step_batch(rows, self.n_step, self.gamma)
         b = Batch(self.scale(b.s), b.a, b.r, self.scale(b.s2), b.terminated)
         y = td_target(self.target_actor, self.target_q, b, discount)
         if weights is not None:  # moving y toward Q multiplies the error, Q − y, by the weight

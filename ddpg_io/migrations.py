@@ -94,7 +94,7 @@ def from_format_2(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
         values |= {"replay.any_terminated": True, "runaways.floor": -3e38, "runaways.kept_share": 1}
         values |= {"next_fit": int(1.1 * values["steps"]), "fitted_range": np.ptp(r).item()}
         values |= {"relative_gap": 1, "noise_factor": 1, "rare_costs.rows": []}
-        values["rare_costs.share"] = 0
+        values |= {"rare_costs.share": 0, "n_step": meta["settings"]["n_step"]}
         final, evaluated = run.pop("final"), run.pop("evaluated")
         run["config"] = todays_config(run["config"])
         run["episodes"] = [[x] for x in run.pop("returns")]

@@ -36,7 +36,7 @@ class Config(Settings):
         "general",
         "general|plain|paper",
         "general is the defaults shown here, "
-        "plain turns off every addition, paper follows the 2015 paper",
+        "plain turns off every addition, paper follows the 2015 paper and needs long runs",
     )
     init: str = setting("", "", "a saved policy to fine-tune")
     eval_every: int | None = automatic(int, "[0, inf)", "steps between evaluations; 0 for none")

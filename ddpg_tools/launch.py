@@ -154,4 +154,4 @@ def _take_over(agent: Agent, start: Policy | Agent) -> None:
             raise DDPGError(f"the {name} to fine-tune is {theirs}, but these settings give {ours}")
         ours.params[:] = getattr(agent, f"target_{name}").params[:] = theirs.params
     agent.scale, agent.value = deepcopy((start.scale, start.value))
-    agent.next_fit = min(2500, agent.settings.steps // 10)  # once there is enough to fit them to
+    agent.next_fit = 300  # a fit to fewer steps would spoil what the networks know

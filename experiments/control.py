@@ -10,21 +10,16 @@ import math
 import tempfile
 from collections.abc import Callable
 from itertools import product
-from typing import TYPE_CHECKING
 
 import gymnasium as gym
 import numpy as np
 
 from ddpg_tools import evaluate, train
-from ddpg_tools.cli import positive
+from ddpg_tools.cli import Parser, positive
 from ddpg_tools.display import print_table
 from ddpg_tools.errors import report_errors
-from ddpg_tools.figures import BLUE, GREY
-from experiments import common, dpg
+from experiments import dpg
 from experiments.dpg import Array
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 TASK, GAMMA, SIGMA = "Pendulum-v1", 0.97, 1.0
 LEARNERS = {
@@ -87,7 +82,7 @@ def sweep(name: str, steps: int, episodes: int) -> tuple[float, float]:
 
 
 def main() -> None:
-    flags = common.parser("control", __doc__)
+    flags = Parser(prog="python -m experiments.control", description=__doc__)
     for flag, default, meaning in [
         ("--steps", 60_000, "training steps of each linear method"),
         ("--ddpg-steps", 15_000, "training steps of DDPG"),
@@ -111,16 +106,6 @@ def main() -> None:
         ["method", "steps", "actor, critic rate", "median return", "worst"],
         [[*row[:3], f"{np.median(row[3]):.0f}", f"{min(row[3]):.0f}"] for row in results],
     )
-
-    def draw(figure: "Figure") -> None:
-        axes = figure.subplots()
-        for name, steps, _, scores in reversed(results):
-            label = f"{name}\n{steps:,} steps" if steps else name
-            axes.plot(scores, [label] * len(scores), "o", color=BLUE if steps else GREY, alpha=0.6)
-        axes.set(xlabel=f"mean return on {args.episodes} starts (a dot for each seed)", title=TASK)
-        axes.grid(axis="x", alpha=0.3)
-
-    common.plot(args.plot, 7, draw)
 
 
 if __name__ == "__main__":

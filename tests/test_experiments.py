@@ -35,7 +35,6 @@ from tests.envs import Toy, train
         (maps, "--steps 20", "Plain DDPG scores -1"),
         (stabilisers, "--steps 20 --seeds 1", "| no target networks"),
         (critic, "--updates 2 --seeds 1", "the actor learning"),
-        (control, "--steps 300 --ddpg-steps 50 --seeds 1 --episodes 1", "| COPDAC-Q"),
     ],
 )
 def test_a_table_and_if_possible_a_figure(call, experiment, arguments, expected):
@@ -48,6 +47,7 @@ def test_a_table_and_if_possible_a_figure(call, experiment, arguments, expected)
     ("experiment", "arguments", "expected"),
     [
         (update, "", "| finite differences |"),
+        (control, "--steps 300 --ddpg-steps 50 --seeds 1 --episodes 1", "| COPDAC-Q"),
         (dimension, "--runs 5", "| 100 |"),
         (plain, "swing --steps 20 --seeds 1", "| Q at the start |"),
     ],

@@ -101,3 +101,13 @@ def test_the_tools_learn_as_an_own_loop_does_while_runaways_are_skipped():
     ours, theirs = learn(plant, **small), ddpg_tools.train(plant, quiet=True, **small).policy
     assert ours.runaways.kept_share < 1
     assert np.array_equal(ours.actor.params, theirs.actor.params)
+
+
+@pytest.mark.parametrize(
+    ("length", "terminated", "n_step"), [(99, False, 1), (100, False, 3), (20, True, 3)]
+)
+def test_targets_take_one_step_under_a_short_time_limit(length, terminated, n_step):
+    agent = Agent(1, [-1], [1], Settings(steps=10_000, warmup=200))
+    for t in range(1, 201):
+        agent.remember([t], [0], t % 2, [t + 1], terminated and t % length == 0, t % length == 0)
+    assert agent.n_step == n_step

@@ -178,6 +178,13 @@ def test_fine_tuning_from_other_units(old):
     assert error(policy, lambda x: [-x]) < 0.05
 
 
+def test_a_short_fine_tuning_keeps_the_scales():
+    first = ddpg_tools.train(Mimic(), steps=300, **QUIET).policy
+    tuned = ddpg_tools.train(Mimic(), init=first, steps=350, **QUIET).policy
+    assert vars(tuned.value) == vars(first.value)
+    assert tuned.scale.gain == first.scale.gain
+
+
 def test_a_doubled_run_fits_its_scales_again():
     ddpg_tools.train(Mimic(draw=lambda x, t: 0), out="run", steps=1500, **QUIET)
     assert error(ddpg_tools.train(Mimic(), resume="run", steps=3000).policy) < 0.05
