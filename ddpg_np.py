@@ -215,6 +215,10 @@ class EpisodeReplay(Replay):
         s, a, s2 = columns(self.s, rows), columns(self.a, rows), columns(self.s2, last)
         return Batch(s, a, r, s2, columns(self.terminated, last)), gamma ** (1 + more_steps)
 
+    def gaps(self, rows: Array) -> Array:
+        """How far the rewards in these rows fall short of the best so far."""
+        return self.best - self.r[rows, 0].astype(float)
+
     def possible_values(self, gamma: float) -> tuple[float, float]:
         """The range of any return made of the rewards so far. They justify no other Q′."""
         horizon = 1 / max(1 - gamma, 1e-9)
@@ -236,7 +240,7 @@ class RunawayFilter:
     def fit(self, replay: EpisodeReplay, early: bool) -> Array:
         """Set the floor, and return the rows that are not runaways."""
         rows = np.arange(len(replay))
-        gaps, starts = replay.best - replay.r[rows, 0].astype(float), rows[replay.age[rows] == 0]
+        gaps, starts = replay.gaps(rows), rows[replay.age[rows] == 0]
         if len(starts) and gaps.any():
             usual = max(np.median(gaps[starts]), np.quantile(gaps[gaps > 0], 0.05))
             if not early:  # by now, a cost that nearly every episode has is part of the task
@@ -275,7 +279,7 @@ class RareCosts:
         self.share = 0.0  # of the replay
 
     def fit(self, replay: EpisodeReplay, rows: Array) -> None:
-        gaps = replay.best - replay.r[rows, 0].astype(float)
+        gaps = replay.gaps(rows)
         self.rows = rows[gaps > 300 * (np.quantile(gaps, 0.99) or np.inf)].tolist()
         self.share = len(self.rows) / len(rows)
 

@@ -20,6 +20,7 @@ from ddpg_tools import train
 from ddpg_tools.cli import Parser, parse, positive, whole
 from ddpg_tools.display import print_table
 from ddpg_tools.errors import report_errors
+from ddpg_tools.scoring import FIRST_SEED
 from nn import Array
 
 
@@ -129,7 +130,7 @@ def random_plant(number: int) -> Plant:
 
 def cost_ratio(act: Callable[[Array], Any], plant: Plant) -> float:
     ours = best = 0.0
-    for seed in range(10_000, 10_020):
+    for seed in range(FIRST_SEED, FIRST_SEED + 20):
         s, _ = plant.reset(seed=seed)
         for _ in range(plant.length):
             s = plant.step(act(s))[0]

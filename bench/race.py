@@ -22,6 +22,7 @@ from ddpg_tools.cli import Parser, positive
 from ddpg_tools.config import PRESETS
 from ddpg_tools.display import print_table
 from ddpg_tools.errors import report_errors
+from ddpg_tools.scoring import FIRST_SEED
 from nn import Array
 
 GOAL, EVERY, STARTS = -150, 250, 100  # a score, the steps between scores, and their episodes
@@ -54,7 +55,7 @@ class Timed(gym.Wrapper[Any, Any, Any, Any]):
 
     def score(self) -> float:
         envs, total = gym.make_vec("Pendulum-v1", STARTS, "sync"), 0.0
-        s, _ = envs.reset(seed=10_000)
+        s, _ = envs.reset(seed=FIRST_SEED)
         for _ in range(200):
             s, r, *_ = envs.step(self.act(s))
             total += r.mean()

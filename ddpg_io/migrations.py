@@ -14,8 +14,12 @@ BLOCK_BYTES = 4_000_000
 # Settings that older formats lack, at the values that keep a run's recipe as it began.
 NOT_IN_FORMAT_1: dict[str, Any] = {"noise_decay": 0, "weight_decay": 0}
 NOT_IN_FORMAT_2: dict[str, Any] = {
-    **{"actor_every": 1, "log_costs": False, "clip_values": False, "skip_runaways": False},
-    **{"spread_rare_costs": False, "refine": False},
+    "actor_every": 1,
+    "log_costs": False,
+    "clip_values": False,
+    "skip_runaways": False,
+    "spread_rare_costs": False,
+    "refine": False,
 }
 
 
@@ -119,7 +123,7 @@ def _one_step_replay(meta: dict[str, Any], blocks: list[Array]) -> dict[str, Arr
         r[t % count] -= sum(gamma**i * r[(t + i) % count] for i in range(1, lengths[t % count]))
     sums[:, 0] = r
     fields = {"s": s, "a": a, "r": sums, "s2": s2, "terminated": terminated, "continues": continues}
-    fields["age"] = np.zeros(count, np.int32)  # only skip_runaways, which is off, would read it
+    fields["age"] = np.zeros(count, np.int32)  # only the additions that are off depend on it
     return {f"replay.{name}.{i}": x for name in fields for i, x in blocks_of(fields[name]).items()}
 
 

@@ -1,4 +1,4 @@
-"""The flag and the figure that every experiment has."""
+"""The flag and the figure of the experiments that draw one."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING

@@ -15,6 +15,7 @@ from ddpg_tools import evaluate
 from ddpg_tools.cli import Parser, positive
 from ddpg_tools.display import print_table
 from ddpg_tools.errors import report_errors
+from ddpg_tools.scoring import FIRST_SEED
 
 
 class Balance(gym.Wrapper[Any, Any, Any, Any]):
@@ -29,7 +30,7 @@ class Balance(gym.Wrapper[Any, Any, Any, Any]):
         return s, 1.0, bool(s[0] < np.cos(0.4)), truncated, info
 
 
-def learn(task: str, steps: int, seed: int) -> list[str]:
+def learn(task: str, steps: int, seed: int) -> tuple[float, float]:
     """The final noise-free return, and the critic's Q(s, μ(s)) averaged over 100 starts."""
     env, gamma = (Balance(), 0.9) if task == "balance" else (gym.make("Pendulum-v1"), 0.99)
     agent = DDPG(obs_dim=3, low=[-2], high=[2], gamma=gamma, seed=seed)
@@ -40,9 +41,9 @@ def learn(task: str, steps: int, seed: int) -> list[str]:
         agent.remember(s, a, float(r), s2, terminated, truncated)
         agent.update()
         s = env.reset()[0] if terminated or truncated else s2
-    starts = np.array([env.reset(seed=10_000 + i)[0] for i in range(100)]).T
+    starts = np.array([env.reset(seed=FIRST_SEED + i)[0] for i in range(100)]).T
     q = agent.critic(join(starts, agent.actor(starts)))
-    return [f"{np.mean(evaluate(agent, env, episodes=10)):.1f}", f"{q.mean():.1f}"]
+    return float(np.mean(evaluate(agent, env, episodes=10))), float(q.mean())
 
 
 def main() -> None:
@@ -52,7 +53,8 @@ def main() -> None:
     flags.add_argument("--seeds", type=positive, default=3, help="(default: %(default)s)")
     args = flags.parse_args()
     with threadpool_limits(1):
-        rows = [[seed, *learn(args.task, args.steps, seed)] for seed in range(args.seeds)]
+        results = [learn(args.task, args.steps, seed) for seed in range(args.seeds)]
+    rows = [[seed, f"{score:.1f}", f"{q:.1f}"] for seed, (score, q) in enumerate(results)]
     print_table(["seed", "return", "Q at the start"], rows)
 
 

@@ -31,15 +31,18 @@ def example(page, containing):
     "agent", ["DDPG(obs_dim=3, low=[-2], high=[2])", "Agent(3, [-2], [2], Settings(steps=3000))"]
 )
 def test_the_readmes_own_loop_learns(agent):
-    code = example("README.md", "agent.explore(").replace("10_000", "3000")
-    before, after = code.split("DDPG(obs_dim=3, low=[-2], high=[2])")
+    code = example("README.md", "agent.explore(")
+    assert "10_000" in code
+    before, after = code.replace("10_000", "3000").split("DDPG(obs_dim=3, low=[-2], high=[2])")
     with threadpool_limits(1):  # which undoes the example's own limit afterwards
         exec(before + agent + after, names := {"Agent": Agent, "Settings": Settings})
-    critic, scale = names["agent"].critic, getattr(names["agent"], "scale", lambda s: s)
-    upright, hanging = critic(join(scale(np.float32([[1, -1], [0, 0], [0, 0]])), np.zeros((1, 2))))[
-        0
-    ]
-    assert upright > hanging + 1
+    trained, states = names["agent"], np.float32([[1, 0, 0], [-1, 0, 0]])
+    assert trained.updates > 1000
+    if isinstance(trained, Agent):
+        upright, hanging = (trained.q(s, [0]) for s in states)
+    else:  # plain DDPG scales neither the state nor Q
+        upright, hanging = trained.critic(join(states.T, np.zeros((1, 2))))[0]
+    assert upright > hanging + 20
 
 
 def test_each_exercise_changes_one_line_of_plain_ddpg():

@@ -57,7 +57,7 @@ def test_a_table_alone(call, experiment, arguments, expected):
 
 
 def test_the_plain_class_learns_to_balance_and_values_it_at_one_over_one_minus_gamma():
-    score, q = map(float, plain.learn("balance", 5000, seed=0))
+    score, q = plain.learn("balance", 5000, seed=0)
     assert (score, q) == (20, pytest.approx(1 / (1 - 0.9), abs=0.7))
 
 
