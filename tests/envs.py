@@ -68,6 +68,21 @@ class Mimic(gym.Env):
         return self.next_observation(), r, False, self.t == self.end, {}
 
 
+class Homing(gym.Env):
+    """Steer x to 0, which terminates. Saved runs were trained on this, so never change it."""
+
+    action_space, observation_space = Box(-1, 1, (1,)), Box(-np.inf, np.inf, (1,), np.float64)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x, self.t = self.np_random.uniform(-1, 1), 0
+        return np.array([self.x]), {}
+
+    def step(self, action):
+        self.x, self.t = self.x + 0.2 * float(action[0]), self.t + 1
+        return np.array([self.x]), -1 - abs(self.x), abs(self.x) < 0.05, self.t == 20, {}
+
+
 def train(env=None, **settings):
     return ddpg_tools.train(env, **TINY | settings)
 

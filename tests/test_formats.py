@@ -1,20 +1,21 @@
-"""Runs saved in format 2 open, act and resume as they did under their own release.
+"""Runs saved in formats 2 and 3 open, act the same and resume. test_files.py has format 1.
 
-Never regenerate tests/format-2: it stands for the files that users already have. expected.json
-holds what that release computed from them.
+Never regenerate tests/format-N: they stand for the files that users already have. The JSON files
+beside them hold what each release computed from its own runs.
 """
 
 import json
 import shutil
 
 import gymnasium as gym
+import numpy as np
 import pytest
 
 from ddpg_io import files
 from ddpg_np import Agent, Settings, load
 from ddpg_tools import plot, train
 from ddpg_tools.folder import read_progress
-from tests.envs import ROOT
+from tests.envs import ROOT, stored
 
 SAVED = ROOT / "tests" / "format-2"
 EXPECTED = json.loads((SAVED / "expected.json").read_text())
@@ -78,3 +79,41 @@ def test_a_run_without_the_newer_columns_plots_before_and_after_it_resumes():
     plot(result.folder, "after.png")
     lengths = [row["episode_length"] for row in read_progress(result.folder)]
     assert (lengths[0], lengths[-1]) == (None, 200)
+
+
+def expected_runs(file):
+    saved = ROOT / "tests" / file
+    runs = json.loads(saved.read_text())
+    return {f"{saved.parent.name}/{name}": expected for name, expected in runs.items()}
+
+
+RUNS = expected_runs("format-3/expected.json") | expected_runs("format-2/expected-terminating.json")
+
+
+@pytest.mark.parametrize("run", RUNS)
+@pytest.mark.parametrize("file", ["policy.npz", "checkpoint.npz"])
+def test_a_saved_policy_acts_the_same_and_gives_the_same_q(run, file):
+    policy, expected = load(ROOT / "tests" / run / file), RUNS[run]
+    assert [policy.act(s)[0] for s in expected["states"]] == pytest.approx(
+        expected["act"], abs=1e-4
+    )
+    assert [policy.q(s, [0.5]) for s in expected["states"]] == pytest.approx(expected["q"], 1e-4)
+    assert policy.steps == expected["steps"]
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_a_saved_run_resumes_without_collapsing(run):
+    shutil.copytree(ROOT / "tests" / run, "run")
+    expected = RUNS[run]
+    result = train(resume="run", steps=expected["steps"] + 1000)
+    assert result.policy.updates == expected["updates"] + 1000
+    assert result.score > 1.1 * expected["score"]  # both are negative
+
+
+@pytest.mark.parametrize("run", ["format-2/terminating", "format-3/terminating"])
+def test_a_saved_replay_keeps_its_single_steps_and_which_of_them_terminated(run):
+    shutil.copytree(ROOT / "tests" / run, "run")
+    batch = stored(train(resume="run").policy)
+    assert np.flatnonzero(batch.terminated).tolist() == RUNS[run]["terminated_steps"]
+    assert batch.s2 == pytest.approx(batch.s + 0.2 * batch.a, abs=1e-5)
+    assert batch.r == pytest.approx(-1 - np.abs(batch.s2), abs=1e-3)
