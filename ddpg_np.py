@@ -346,6 +346,8 @@ class Agent(DDPG):
         self.fitted_range: float | None = None  # of the rewards, at the last fit
         self.relative_gap = 1.0  # `gap_to_best` over the rewards' spread: small when near the best
         self.episode_steps, self.noise_factor, self.n_step = 0, 1.0, c.n_step
+        self.env_random_state = ""  # `interact` notes it between episodes, for an exact resume
+        self.backlog = 0  # the steps past the warm-up that were stored before the first update
 
     @property
     def steps(self) -> int:
@@ -420,7 +422,12 @@ class Agent(DDPG):
     def update(self) -> None:
         """The learning rates fall to zero over the end of the run, so that the policy settles."""
         c = self.settings
-        share = min(1, (1 - (self.steps - 1) / c.steps) / c.lr_decay) if c.lr_decay else 1
+        if not self.updates:
+            self.backlog = self.steps - 1 - c.warmup
+        if c.lr_decay and self.updates > self.backlog == c.steps - 1 - c.warmup:
+            raise errors.DDPGError("the learning rates have fallen to zero: raise Settings.steps")
+        done = self.steps - 1 - max(self.backlog - self.updates, 0)
+        share = min(1, (1 - done / c.steps) / c.lr_decay) if c.lr_decay else 1
         self.critic_lr, self.actor_lr = share * c.critic_lr, share * c.actor_lr
         if self.updates % c.actor_every:  # the critic needs more steps than the actor does
             self.actor_lr = 0
@@ -575,19 +582,21 @@ class Step(NamedTuple):
 def interact(agent: Agent, env: Any) -> Iterator[Step]:
     """The loop: train `agent` in a Gymnasium environment, and yield each step."""
     checked, steps = stepping.CheckedEnv(env, agent.spaces), agent.settings.steps
-    # Each episode has its own seed, far from evaluation's, so no other use of `env` affects it.
+    # The environment's seeds are from 2³⁰ up, far from those of evaluation.
     offset = int(np.random.default_rng([agent.settings.seed, 3]).integers(2**30))
     number = agent.steps + 1  # of the step under way
     with errors.prefix_errors(lambda: f"step {number}"):
         while agent.steps < steps:
             agent.end_episode()  # 8. start afresh, even if the last episode was broken off
-            s = checked.reset(2**30 + (offset + agent.steps) % 2**30)
-            terminated = truncated = False
+            s = checked.next_episode(2**30 + (offset + agent.steps) % 2**30, agent.env_random_state)
+            terminated, truncated, agent.env_random_state = False, False, ""
             while not (terminated or truncated or agent.steps == steps):
                 a = agent.explore(s)  # 1. act, with noise
                 r, s2, terminated, truncated, info = checked.step(a)  # in `Step`'s order
                 agent.remember(s, a, r, s2, terminated, truncated)  # 2. store
                 agent.update()  # 3–7. sample, target, critic, actor, target networks
+                if terminated or truncated:
+                    agent.env_random_state = checked.random_state()
                 yield Step(s, a, r, s2, terminated, truncated, info)
                 s, number = s2, number + 1
 

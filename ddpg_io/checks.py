@@ -33,12 +33,15 @@ def vector(value: Any, size: int, name: str) -> Array:
 
 def outcome(r: Any, terminated: Any, truncated: Any) -> tuple[float, bool, bool]:
     """A step's reward and its two flags, as plain values."""
-    for name, flag in ("terminated", terminated), ("truncated", truncated):
-        if not (flag is False or (np.size(flag) == 1 and flag in (0, 1))):
-            raise DDPGError(f"{name} must be True or False, not {flag!r}")
     if not (isinstance(r, float) and abs(r) < LARGEST):
         r = vector(r, 1, "reward").item()
-    return float(r), bool(terminated), bool(truncated)
+    return float(r), _flag(terminated, "terminated"), _flag(truncated, "truncated")
+
+
+def _flag(value: Any, name: str) -> bool:
+    if value is not False and np.asarray(value).ravel().tolist() not in ([0], [1]):
+        raise DDPGError(f"{name} must be True or False, not {value!r}")
+    return value is not False and bool(np.asarray(value).item())
 
 
 def finite(gradient: Array, network: str) -> Array:
@@ -85,6 +88,10 @@ class Spaces:
     def action(self, value: Any) -> Array:
         return vector(value, self.low.size, "action").reshape(self.low.shape)
 
+    def within_bounds(self, value: Any) -> Array:
+        """A controller's output, in the shape, range and type of an action."""
+        return np.asarray(self.action(value).clip(self.low, self.high), self.low.dtype)
+
     def holds_for(self, low: Array, high: Array) -> bool:
         """Whether all of our actions lie within these bounds."""
         ours = np.array([self.low, self.high]).reshape(2, -1)
@@ -97,7 +104,8 @@ class Spaces:
 
     def transition(self, s: Any, a: Any, s2: Any) -> tuple[Array, Array, Array]:
         """Checked copies. This catches the ways in which a user's own loop could go wrong."""
-        if s is s2 or (type(s) is type(s2) is np.ndarray and np.shares_memory(s, s2)):
+        reused = s is s2 and not (np.isscalar(s) or isinstance(s, tuple))  # those cannot change
+        if reused or (type(s) is type(s2) is np.ndarray and np.shares_memory(s, s2)):
             raise DDPGError("s and s2 share memory: copy each observation that the env returns")
         given, as_given = self._last_action
         if a is None or a is not given:

@@ -16,7 +16,7 @@ from ddpg_io.migrations import MIGRATIONS, Saved, blocks_of
 from nn import Array, Network
 from replay import Replay
 
-FORMAT, VERSION = "ddpg-np", 3
+FORMAT, VERSION = "ddpg-np", 4
 
 
 def parts(agent: Any) -> Iterator[tuple[str, Any, Any]]:
@@ -34,7 +34,7 @@ def parts(agent: Any) -> Iterator[tuple[str, Any, Any]]:
 
 def _parts(name: str, holder: Any, key: Any) -> Iterator[tuple[str, Any, Any]]:
     value = holder[key]
-    if isinstance(value, np.ndarray | np.random.Generator) or _is_plain(value):
+    if isinstance(value, np.ndarray | np.random.Generator) or is_plain(value):
         yield name, holder, key
         return
     if isinstance(value, Network):
@@ -53,9 +53,9 @@ def _parts(name: str, holder: Any, key: Any) -> Iterator[tuple[str, Any, Any]]:
         yield from _parts(f"{name}.{inner}", value, inner)
 
 
-def _is_plain(value: Any) -> bool:
+def is_plain(value: Any) -> bool:
     if isinstance(value, list):
-        return all(map(_is_plain, value))
+        return all(map(is_plain, value))
     return value is None or isinstance(value, int | float | str | np.number | np.bool_)
 
 
@@ -74,7 +74,7 @@ def write(path: PathLike, agent: Any, **more: Any) -> None:
             values[name] = _layers(value)
         elif isinstance(value, np.random.Generator):
             values[name] = value.bit_generator.state
-        elif _is_plain(value):
+        elif is_plain(value):
             values[name] = value
         elif np.isfinite(value).all():
             arrays[name] = value
@@ -114,8 +114,10 @@ def fill(agent: Any, saved: Saved) -> None:
             value[...] = array
         else:
             raise damaged(f"its {name} array is not finite")
-    if unused := unused - {"steps"}:  # an agent counts its steps in its replay
-        raise DDPGError(f"this code has no place for the file's {min(unused)}")
+    for name in sorted(unused - {"steps"}):  # an agent counts its steps in its replay
+        if "." in name:
+            raise DDPGError(f"this code has no place for the file's {name}")
+        vars(agent)[name] = values[name] if name in values else arrays[name]  # a callback set it
 
 
 @contextmanager

@@ -127,4 +127,11 @@ def _one_step_replay(meta: dict[str, Any], blocks: list[Array]) -> dict[str, Arr
     return {f"replay.{name}.{i}": x for name in fields for i, x in blocks_of(fields[name]).items()}
 
 
-MIGRATIONS = [from_format_1, from_format_2]
+def from_format_3(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
+    """Format 3 had no state of the environment's generator."""
+    if "replay.added" in meta["values"]:
+        meta["values"] |= {"env_random_state": "", "backlog": 0}
+    return meta, old
+
+
+MIGRATIONS = [from_format_1, from_format_2, from_format_3]

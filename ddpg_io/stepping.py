@@ -1,10 +1,12 @@
 """Resetting and stepping an environment. Training and evaluation both do it here."""
 
+import json
 import math
 import re
 import traceback
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -17,29 +19,47 @@ API = (
     "info), and step return five values: (observation, reward, terminated, truncated, info)"
 )
 
+_last_to_reset: "WeakValueDictionary[int, CheckedEnv]" = WeakValueDictionary()  # by the env's id
+
 
 class CheckedEnv:
-    """`env`, with each episode repeatable and all that it returns checked."""
+    """`env`, with all that it returns checked."""
 
     def __init__(self, env: Any, spaces: Spaces) -> None:
-        self.env, self.spaces = env, spaces
+        self.env, self.spaces, self.id = env, spaces, id(getattr(env, "unwrapped", env))
         self.flatten = getattr(env, "flat_observation", lambda observation: observation)
-        self.generator: object = None  # the environment's `np_random`, after our last reset
 
-    def reset(self, seed: int) -> Array:
-        """Start an episode that `seed` decides, while following the convention to seed only once.
+    def next_episode(self, seed: int, random_state: str) -> Array:
+        """Start a training episode. As Gymnasium asks, only the first is seeded.
 
-        A seed may rewind an environment's list of scenarios, so later episodes get a new
-        `np_random` instead. If something else has replaced ours, the environment is seeded again.
+        After a resume, or an evaluation in the same object, it is seeded again. Then its generator
+        goes back to `random_state`, if there is one, so that training continues as it would have.
         """
-        env, seeded = self.env, False
-        if hasattr(env, "np_random"):
-            seeded, env.np_random = env.np_random is self.generator, np.random.default_rng(seed)
-        observation, info = _call(env.reset, 2, seed=None if seeded else seed)
-        self.generator = getattr(env, "np_random", None)
+        if _last_to_reset.get(self.id) is not self:
+            s, rng = self.reset(seed), getattr(self.env, "np_random", None)
+            if random_state and isinstance(rng, np.random.Generator):
+                rng.bit_generator.state = json.loads(random_state)
+            elif random_state and isinstance(rng, np.random.RandomState):
+                rng.set_state(json.loads(random_state))
+            else:
+                return s
+        return self.reset(None)
+
+    def random_state(self) -> str:
+        """The state of the environment's `np_random` as JSON, or "" if it has none of NumPy's."""
+        rng = getattr(self.env, "np_random", None)
+        if isinstance(rng, np.random.RandomState):  # as in dm_control
+            return json.dumps(rng.get_state(legacy=False), default=np.ndarray.tolist)
+        if isinstance(rng, np.random.Generator):
+            return json.dumps(rng.bit_generator.state, default=np.ndarray.tolist)
+        return ""
+
+    def reset(self, seed: int | None) -> Array:
+        _last_to_reset[self.id] = self
+        observation, info = _call(self.env.reset, 2, seed=seed)
         if not isinstance(info, dict):
             raise DDPGError(f"reset must return (observation, info), with a dict, not {info!r}")
-        box = getattr(env, "action_space", None)
+        box = getattr(self.env, "action_space", None)
         if box is not None and not self.spaces.holds_for(box.low, box.high):
             raise DDPGError(f"the action space is now {box}, but the agent acts in {self.spaces}")
         return self._observation(observation)

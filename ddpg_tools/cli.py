@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, NoReturn
 
-from ddpg_np import Settings, interact
+from ddpg_np import Settings
 from ddpg_tools.config import Config
 from ddpg_tools.errors import report_errors
 from ddpg_tools.launch import open_run
@@ -74,7 +74,6 @@ def main() -> int:
 
     def command() -> None:
         with open_run(**parse()) as run:
-            for step in interact(run.agent, run.env):
-                run.record(step)
+            run.learn()
 
     return report_errors(command)

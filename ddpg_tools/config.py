@@ -14,7 +14,8 @@ from ddpg_tools.making import arguments_text
 PRESETS: dict[str, dict[str, Any]] = json.loads(
     Path(__file__).with_name("presets.json").read_text(encoding="utf-8")
 )
-FREE_ON_RESUME = "steps", "checkpoint_every", "eval_every", "eval_episodes", "final_episodes"
+EVALUATION = "eval_every", "eval_episodes", "final_episodes", "baseline"
+FREE_ON_RESUME = "steps", "checkpoint_every", *EVALUATION
 # What --init takes from the policy that it fine-tunes.
 INHERITED = (
     "hidden",
@@ -42,6 +43,7 @@ class Config(Settings):
     eval_every: int | None = automatic(int, "[0, inf)", "steps between evaluations; 0 for none")
     eval_episodes: int | None = automatic(int, "[1, inf)", "noise-free episodes in a score: 10")
     final_episodes: int | None = automatic(int, "[0, inf)", "and in the final score; 0 for none")
+    baseline: str = setting("", "", "your own controller to compare with, as module:function")
     checkpoint_every: int = setting(
         0, "[0, inf)", "steps between checkpoints; 0 goes by the clock, every 5 s or more"
     )
@@ -68,7 +70,8 @@ def resumed_config(saved: dict[str, Any], chosen: dict[str, Any], steps_done: in
     """The saved settings. A choice may repeat one, or set a new total, but not change another."""
     old = Config(**checked_choices(saved))
     for name, value in chosen.items():
-        if name not in FREE_ON_RESUME and value != getattr(old, name):
+        given = json.loads(value) if name == "env_kwargs" else value  # in any order
+        if name not in FREE_ON_RESUME and given != old.as_dict()[name]:
             raise DDPGError(
                 f"{name} is {getattr(old, name)} in the saved run, so it cannot resume with {value}"
             )
@@ -77,8 +80,8 @@ def resumed_config(saved: dict[str, Any], chosen: dict[str, Any], steps_done: in
             f"steps is the run's total, so it must be at least the {steps_done} that are done, "
             f"not {steps}"
         )
-    changes: dict[str, Any] = chosen | {"warmup": min(old.warmup, steps - 1)}
-    return replace(old, **changes)
+    changes = {name: chosen[name] for name in FREE_ON_RESUME if name in chosen}
+    return replace(old, warmup=min(old.warmup, steps - 1), **changes)
 
 
 def checked_choices(chosen: dict[str, Any]) -> dict[str, Any]:

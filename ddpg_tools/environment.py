@@ -20,7 +20,8 @@ class Environment(gym.Wrapper[Any, Any, Any, Any]):
         self.kwargs, self.owned = kwargs, not isinstance(source, gym.Env)
         self.name, self.task, env = make(source, kwargs, limit)
         if not isinstance(env, gym.Env):
-            raise DDPGError(f"expected one gymnasium.Env, not a {type(env).__name__}")
+            hint = ": vector environments are not supported" * hasattr(env, "num_envs")
+            raise DDPGError(f"expected one gymnasium.Env, not a {type(env).__name__}{hint}")
         super().__init__(env)
         timers = [x for x in _wrappers(env) if isinstance(x, wrappers.TimeLimit)]
         own = min((timer._max_episode_steps for timer in timers), default=0)  # `spec` may be None
@@ -31,7 +32,7 @@ class Environment(gym.Wrapper[Any, Any, Any, Any]):
         except DDPGError:
             self.close()
             raise
-        if self.limit != own:
+        if limit:
             self.env = wrappers.TimeLimit(env, limit)
         self.space = env.observation_space
 
@@ -44,8 +45,7 @@ class Environment(gym.Wrapper[Any, Any, Any, Any]):
         if isinstance(space, spaces.Box) and space.low.ndim < 2 and space.low.dtype.kind == "f":
             return observation  # `CheckedEnv` checks its size
         try:
-            _require_fit(space, observation)
-            return spaces.flatten(space, observation)
+            return spaces.flatten(space, _as_arrays(space, observation))
         except (LookupError, TypeError, ValueError) as error:
             raise DDPGError(f"the observation does not fit {space}: {error!r}") from error
 
@@ -57,24 +57,23 @@ class Environment(gym.Wrapper[Any, Any, Any, Any]):
             warn(f"closing the environment failed: {error!r}")
 
 
-def _require_fit(space: gym.Space[Any], x: Any) -> None:
-    """`flatten` checks nothing, and `contains` minds dtypes and a float Box's bounds."""
+def _as_arrays(space: gym.Space[Any], x: Any) -> Any:
+    """`x`, if it fits. `flatten` checks nothing, and `contains` minds dtypes and float bounds."""
     if isinstance(space, spaces.Dict):
-        for key, part in space.items():
-            _require_fit(part, x[key])
-    elif isinstance(space, spaces.Tuple):
-        for part, item in zip(space, x, strict=True):
-            _require_fit(part, item)
-    elif isinstance(space, spaces.OneOf):
-        _require_fit(spaces.Discrete(len(space)), x[0])
-        _require_fit(space[x[0]], x[1])
-    elif space.shape is not None and space.dtype is not None:
-        x = (given := np.squeeze(x)).reshape(space.shape)
-        fits = not np.iscomplexobj(x) and (given.ndim < 2 or given.shape == x.squeeze().shape)
-        if fits and space.dtype.kind != "f":
-            fits = space.contains(cast := x.astype(space.dtype)) and np.array_equal(cast, x)
-        if not fits:
-            raise ValueError(f"{given} is not in {space}: its shape is {given.shape}")
+        return {key: _as_arrays(part, x[key]) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_as_arrays(part, item) for part, item in zip(space, x, strict=True))
+    if isinstance(space, spaces.OneOf):
+        return _as_arrays(spaces.Discrete(len(space)), x[0]), _as_arrays(space[x[0]], x[1])
+    if space.shape is None or space.dtype is None:
+        return x
+    x = (given := np.asarray(x).squeeze()).reshape(space.shape)
+    if not np.iscomplexobj(x) and (given.ndim < 2 or given.shape == x.squeeze().shape):
+        if space.dtype.kind == "f":
+            return x
+        if space.contains(cast := x.astype(space.dtype)) and np.array_equal(cast, x):
+            return cast
+    raise ValueError(f"{given} is not in {space}: its shape is {given.shape}")
 
 
 def input_names(space: gym.Space[Any], name: str = "") -> list[str]:

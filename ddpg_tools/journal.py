@@ -13,6 +13,7 @@ from ddpg_tools.folder import Row
 from ddpg_tools.scoring import Score
 
 SATURATED = 0.99  # here tanh′ has fallen to 2%, so little gradient reaches the actor
+RECENT_EPISODES = 20
 EPISODE_COLUMNS = "train_return", "episode_length", "terminated"
 
 
@@ -22,6 +23,7 @@ class Journal:
 
     rows: list[Row] = field(default_factory=list)
     episodes: list[list[float]] = field(default_factory=list)  # `EPISODE_COLUMNS`, since a row
+    recent_returns: list[float] = field(default_factory=list)  # of training
     unscored_episodes: int = 0  # of training, since the last evaluation
     seconds: float = 0
     printed: int = 0  # the step of the last row that was printed
@@ -54,6 +56,7 @@ class Journal:
         self.total, self.length = self.total + step.r, self.length + 1
         if step.terminated or step.truncated:
             self.episodes.append([self.total, self.length, step.terminated])
+            self.recent_returns = [*self.recent_returns, self.total][-RECENT_EPISODES:]
             self.total, self.length, self.unscored_episodes = 0.0, 0, self.unscored_episodes + 1
 
     def add_score(self, step: int, score: Score) -> bool:

@@ -1,5 +1,6 @@
 """Starting a run, or resuming one. Every check that can come before the first write does."""
 
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from copy import deepcopy
@@ -7,20 +8,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ddpg_io import DDPGError, PathLike, files
 from ddpg_io.settings import checked
-from ddpg_np import Agent, Policy, Step, interact, load
+from ddpg_io.stepping import raised_by_gymnasium
+from ddpg_np import DDPG, Agent, Policy, Step, load
 from ddpg_tools import folder
 from ddpg_tools.config import Config, checked_choices, new_config, resumed_config
 from ddpg_tools.display import Display, warn
 from ddpg_tools.environment import Environment
 from ddpg_tools.journal import Journal
-from ddpg_tools.making import UNNAMED, Source
+from ddpg_tools.making import UNNAMED, Source, imported, name_of
 from ddpg_tools.process import check_memory, locked, one_thread
 from ddpg_tools.run import Result, Run
-from ddpg_tools.scoring import policy_file
+from ddpg_tools.scoring import Controller, policy_file
 
 Opened = tuple[Config, Agent, Environment, Path, Journal]
 
@@ -40,11 +40,7 @@ def train(
         raise DDPGError(f"callback must be a function of (agent, step), not {callback!r}")
     with open_run(env, **options) as run:
         run.from_python = True
-        for step in interact(run.agent, run.env):
-            answer = callback and callback(run.agent, step)
-            run.record(step)
-            if answer is True or answer is np.True_:
-                break
+        run.learn(callback)
     if run.agent.steps < run.config.steps:
         run.display.say(f"The callback stopped it at step {run.agent.steps} of {run.config.steps}")
     return run.result
@@ -57,6 +53,7 @@ def open_run(
     out: PathLike | None = None,
     resume: PathLike | None = None,
     quiet: bool = False,
+    baseline: Controller | str | None = None,
     **chosen: Any,
 ) -> Iterator[Run]:
     """A run that is finished when the block ends, and saved however it ends."""
@@ -65,18 +62,38 @@ def open_run(
     target, saved = (None if x is None else Path(x).expanduser().resolve() for x in (out, resume))
     if saved and target not in (None, saved):
         raise DDPGError("a run resumes in its own folder: drop --out")
+    if baseline is not None:
+        chosen["baseline"], baseline = name_of(baseline), _controller(baseline)
     with ExitStack() as stack:
         config, agent, made, path, journal = (
             _resume(env, saved, chosen, stack) if saved else _start(env, target, chosen, stack)
         )
+        if baseline is None and not config.baseline.startswith(UNNAMED):
+            baseline = _controller(config.baseline)
         second = _second_instance(config.env if env is None else env, made, config, stack)
         stack.enter_context(one_thread())  # now that the environment has loaded its libraries
         display = Display(agent.steps, config.steps, quiet)
-        run = Run(config, agent, made, second, path, journal, display)
+        run = Run(config, agent, made, second, path, journal, display, baseline)
         with suppress(DDPGError):  # a missing or damaged policy is simply written again
             run.policy_step = load(path / "policy.npz").steps
         with run.saved_however_it_ends():
             yield run
+
+
+def _controller(given: Any) -> Controller | None:
+    """The user's baseline, which may be named as module:function. A class is instantiated."""
+    if given == "":
+        return None
+    try:
+        found = imported(given.strip()) if isinstance(given, str) and ":" in given else given
+    except (ImportError, TypeError, ValueError) as error:
+        if not raised_by_gymnasium(error):
+            raise
+        raise DDPGError(f"cannot import the baseline {given}: {error}") from error
+    found = found() if inspect.isclass(found) else found
+    if not (callable(found) or isinstance(found, Policy | DDPG)):
+        raise DDPGError(f"baseline must be a function, or module:function, not {given!r}")
+    return found
 
 
 def _start(source: Source | None, out: Path | None, chosen: Any, stack: ExitStack) -> Opened:
@@ -111,6 +128,8 @@ def _resume(source: Source | None, path: Path, chosen: Any, stack: ExitStack) ->
         agent = _agent(config, meta["obs_dim"], arrays["action_low"], arrays["action_high"])
         files.fill(agent, (meta, arrays))
         journal = Journal.from_saved(meta["run"])
+    if journal.final and chosen.get("baseline"):  # so that the comparison is made again
+        journal.scores.pop()
     source = config.env if source is None else source
     env = stack.enter_context(
         closing(Environment(source, config.env_kwargs, config.max_episode_steps))

@@ -21,9 +21,9 @@ FROM_PYTHON = "<python>"  # the name of an environment that cannot be imported
 UNNAMED = FROM_PYTHON, "__main__:"  # another process cannot make these
 
 
-def make(source: Source, kwargs: str, limit: int) -> tuple[str, str, GymEnv]:
+def make(source: Source, kwargs: str, limit: int) -> tuple[str, str, Any]:
     """(the name that makes it again, its Gymnasium id or "", the environment)."""
-    if isinstance(source, gym.Env):
+    if isinstance(source, gym.Env) or (hasattr(source, "step") and not callable(source)):
         if kwargs != "{}":
             raise DDPGError("env_kwargs cannot change an environment that is already built")
         return FROM_PYTHON, "", source
@@ -49,7 +49,7 @@ def make(source: Source, kwargs: str, limit: int) -> tuple[str, str, GymEnv]:
     return "".join(name.rpartition(":")[:2]) + task, task, env
 
 
-def name_of(source: Source) -> str:
+def name_of(source: object) -> str:
     if isinstance(source, str):
         return source.strip()
     if inspect.isclass(source) or inspect.isfunction(source):
@@ -59,14 +59,18 @@ def name_of(source: Source) -> str:
     return FROM_PYTHON
 
 
-def _factory(name: str) -> Callable[..., GymEnv] | None:
-    """The class or function that module:Name names, unless it is registered under that name."""
-    module, colon, attribute = name.partition(":")
-    if not colon:
-        return None
+def imported(name: str) -> Any:
+    """What module:attribute names, or None if the module has no such attribute."""
+    module, _, attribute = name.partition(":")
     if module not in sys.modules and os.getcwd() not in sys.path:
         sys.path.insert(0, os.getcwd())  # an installed command does not look there by itself
-    if not callable(found := getattr(importlib.import_module(module), attribute, None)):
+    return getattr(importlib.import_module(module), attribute, None)
+
+
+def _factory(name: str) -> Callable[..., GymEnv] | None:
+    """The class or function that module:Name names, unless it is registered under that name."""
+    _, colon, attribute = name.partition(":")
+    if not (colon and callable(found := imported(name))):
         return None
     spellings = found, name, f"{found.__module__}:{attribute}"
     ids = [s for s in gym.registry.values() if s.name == attribute and not s.namespace]

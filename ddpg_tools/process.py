@@ -4,23 +4,23 @@ import os
 import signal
 import sys
 import threading
-import traceback
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
 from types import FrameType
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from ddpg_io import DDPGError, reporting_os_errors
-from ddpg_np import Agent, Settings
+from ddpg_np import Settings
 
-GRACE_SECONDS = 3  # so that a stop takes under 5 s; schedulers commonly send SIGKILL after 10
+GRACE_SECONDS = 3  # for an episode to end in; schedulers commonly send SIGKILL after 10
 SIGNALS = signal.SIGINT, signal.SIGTERM
 LOCK = ".lock"
-_releases: list[Callable[[], None]] = []  # what a forked child must let go of
+_locked: set[Path] = set()  # the system's lock keeps out only other processes
 
 
 @contextmanager
@@ -30,82 +30,55 @@ def one_thread() -> Iterator[None]:
     # each update's temporaries to the system, and wide networks fault them in again every step.
     with suppress(MemoryError):
         np.empty(30_000_000, np.uint8)
-    names = [f"{name}_NUM_THREADS" for name in ("OMP", "OPENBLAS", "GOTO", "MKL", "BLIS")]
-    with threadpool_limits(None if any(map(os.environ.get, names)) else 1, "blas"):
+    blas = ThreadpoolController().select(user_api="blas")
+    unset = [  # the libraries for which the user has not chosen a count
+        name
+        for name in (library["internal_api"] for library in blas.info())
+        if not (os.environ.get("OMP_NUM_THREADS") or os.environ.get(f"{name.upper()}_NUM_THREADS"))
+    ]
+    with blas.select(internal_api=unset).limit(limits=1):
         yield
 
 
-@contextmanager
-def _held(release: Callable[[], None]) -> Iterator[None]:
-    """Call `release` at the end of the block, and in any child that is forked during it."""
-    _releases.append(release)
-    try:
-        yield
-    finally:
-        _releases.remove(release)
-        release()
+if sys.platform != "win32":  # Python would drop a signal that reached a child as it was forked
+    _mask = threading.local()
 
+    def _block_signals() -> None:
+        _mask.before = signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
 
-if sys.platform != "win32":
-    _forking = threading.local()
+    def _unblock() -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, _mask.before)
 
-    def _before_fork() -> None:  # signals wait until the child has its own handlers back
-        _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
-
-    def _after_fork() -> None:
-        signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)
-
-    def _in_child() -> None:
-        while _releases:
-            _releases.pop()()
-        _after_fork()
-
-    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)
+    os.register_at_fork(before=_block_signals, after_in_parent=_unblock, after_in_child=_unblock)
 
 
 class StopRequest:
-    """Ctrl-C or SIGTERM. The run stops between episodes, or at once if that takes too long."""
+    """Ctrl-C or SIGTERM sets a flag, which the loop reads between steps. A second stops at once."""
 
     def __init__(self) -> None:
-        self.signal, self.urgent, self.saving = 0, False, False
-        self.timer = threading.Timer(GRACE_SECONDS, self._repeat)
+        self.signal, self.deadline, self.process = 0, float("inf"), os.getpid()
+        self.forced = self.saving = False
         main = threading.current_thread() is threading.main_thread()  # no other may set handlers
         handlers = {number: signal.getsignal(number) for number in SIGNALS if main}
         self.previous = {number: x for number, x in handlers.items() if x != signal.SIG_IGN}
-
-    @contextmanager
-    def listening(self) -> Iterator[None]:
-        with _held(self._restore_handlers):
-            self.set_handlers()
-            yield
 
     def set_handlers(self) -> None:
         for number in self.previous:
             signal.signal(number, self._receive)
 
-    def _restore_handlers(self) -> None:
-        self.timer.cancel()
+    def restore_handlers(self) -> None:
         for number, handler in self.previous.items():
             signal.signal(number, handler or signal.SIG_DFL)
 
     def _receive(self, number: int, frame: FrameType | None) -> None:
-        self.urgent, self.signal = bool(self.signal), self.signal or number
-        if not self.urgent:
-            self.timer.start()
-        # Breaking into these would leave the agent half changed, so `Run.record` stops after them.
-        indivisible = {"remember", "update"}
-        inside = any(
-            x.f_code.co_name in indivisible and isinstance(x.f_locals.get("self"), Agent)
-            for x, _ in traceback.walk_stack(frame)
-        )
-        if self.urgent and not (inside or self.saving):  # the last save is what a stop is for
+        if os.getpid() != self.process:  # a forked child, which has no run to save
+            self.restore_handlers()
+            signal.raise_signal(number)
+        elif not self.signal:
+            self.signal, self.deadline = number, time.monotonic() + GRACE_SECONDS
+        elif not self.saving:  # the last save is what a stop is for
+            self.forced = True
             self.stop_if_asked()
-
-    def _repeat(self) -> None:
-        if sys.platform == "win32":
-            signal.raise_signal(self.signal)
-        else:  # aimed at the main thread, it also breaks off a blocking call
-            signal.pthread_kill(threading.main_thread().ident or 0, self.signal)
 
     def stop_if_asked(self) -> None:
         if number := self.signal:
@@ -116,9 +89,11 @@ class StopRequest:
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Hold the folder. The system drops the lock when the process ends, however it ends."""
+    if (folder := folder.resolve()) in _locked:
+        raise DDPGError(f"another process or thread is training in {folder}")
     with reporting_os_errors("write", folder):
         file = (folder / LOCK).open("ab")
-    with _held(file.close):
+    with file:
         try:
             if sys.platform == "win32":
                 import msvcrt
@@ -127,12 +102,16 @@ def locked(folder: Path) -> Iterator[None]:
             else:
                 import fcntl
 
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # a forked child does not share it
         except (BlockingIOError, PermissionError):
             raise DDPGError(f"another process is training in {folder}") from None
         except OSError:  # some clusters' file systems have no locks
             pass
-        yield
+        _locked.add(folder)
+        try:
+            yield
+        finally:
+            _locked.remove(folder)
 
 
 def check_memory(settings: Settings, obs_dim: int, act_dim: int) -> None:

@@ -4,21 +4,24 @@ import shlex
 import shutil
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from copy import copy
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
+
 from ddpg_io import DDPGError, Diverged, files, prefix_errors, replacing
-from ddpg_np import Agent, Step
+from ddpg_np import Agent, Step, interact
 from ddpg_tools import folder, verdict
 from ddpg_tools.config import Config
 from ddpg_tools.display import Display, warn
 from ddpg_tools.environment import Environment
 from ddpg_tools.journal import Journal
 from ddpg_tools.process import StopRequest
-from ddpg_tools.scoring import EPISODES, Score, play
+from ddpg_tools.scoring import EPISODES, Controller, Score, play
 
 ROW_EVERY = 500  # steps
 EPISODES_BETWEEN_SCORES = 40  # of training, at least, on the default schedule
@@ -32,7 +35,7 @@ class Result:
     policy: Agent
     folder: Path
     evaluation: Score | None  # of the final policy, or None with evaluation off
-    baselines: dict[str, Score]  # of "mid-range" and "random" actions, on the same starts
+    baselines: dict[str, Score]  # of "baseline", or else of "mid-range" and "random" actions
     warnings: list[str]  # those that the run ended with
 
     @property
@@ -49,6 +52,7 @@ class Run:
     path: Path
     journal: Journal
     display: Display
+    baseline: Controller | None
     policy_step: int = 0  # policy.npz is from this step, and no older policy may replace it
     from_python: bool = False  # and not from a command
     evaluating: bool = False
@@ -56,18 +60,29 @@ class Run:
 
     @contextmanager
     def saved_however_it_ends(self) -> Iterator[None]:
-        self.first_step = self.saved_step = self.agent.steps
+        self.first_step = self.saved_step = self.recorded_step = self.agent.steps
         self.save_at = time.monotonic() + CHECKPOINT_SECONDS
-        with self.request.listening():
-            try:
-                self.begin()
-                yield
-                self.finish()
-            except BaseException as error:
-                self.request.saving = True
-                self.display.erase()
-                self.rescue(error)
-                raise
+        settings = replace(self.agent.settings, buffer_size=1)
+        self.attributes = set(vars(Agent(1, [-1], [1], settings)))  # those of a new agent
+        try:
+            self.request.set_handlers()
+            self.begin()
+            yield
+            self.finish()
+        except BaseException as error:
+            self.request.saving = True
+            self.display.erase()
+            self.rescue(error)
+            raise
+        finally:
+            self.request.restore_handlers()
+
+    def learn(self, callback: Callable[[Agent, Step], object] | None = None) -> None:
+        for step in interact(self.agent, self.env):
+            answer = callback and callback(self.agent, step)
+            self.record(step)
+            if answer is True or answer is np.True_:
+                break
 
     def begin(self) -> None:
         config, step, say = self.config, self.agent.steps, self.display.say
@@ -75,15 +90,16 @@ class Run:
         say(f"{self.env}, {config.steps} steps, seed {config.seed}: {how}")
         if self.journal.finished and step < config.steps and self.policy_step == step:
             kept = self.path / f"policy-{step}.npz"
-            with replacing(kept) as copy, (self.path / "policy.npz").open("rb") as file:
-                shutil.copyfileobj(file, copy)
+            with replacing(kept) as new, (self.path / "policy.npz").open("rb") as file:
+                shutil.copyfileobj(file, new)
             say(f"The finished policy is kept as {kept.name}")
         elif self.agent.episode_steps and step < config.steps:
             say("That was in mid-episode. A new one starts, so this is not bit-exact.")
         with warning_if_a_write_fails():
             self.save_checkpoint()
-        folder.write_config(self.path, config)
-        folder.write_progress(self.path, self.journal.rows)  # later rows will be repeated
+        with warning_if_a_write_fails():
+            folder.write_config(self.path, config)
+            folder.write_progress(self.path, self.journal.rows)  # later rows will be repeated
         self.save_policy()
         if step and not self.journal.finished:  # the stop may have broken off an evaluation
             self.report(between_episodes=True)
@@ -94,7 +110,8 @@ class Run:
         if self.journal.length == 0:  # the episode's `reset` may have set handlers of its own
             self.request.set_handlers()
         self.journal.add_step(step)
-        if between_episodes or self.request.urgent:
+        self.recorded_step = self.agent.steps
+        if between_episodes or time.monotonic() > self.request.deadline:
             self.request.stop_if_asked()
         self.report(between_episodes)
         self.display.tick(self.agent.steps)
@@ -127,12 +144,36 @@ class Run:
     def evaluate(self, episodes: int | None) -> Score:
         self.evaluating = True  # and left so by an error, for `rescue` to see
         with prefix_errors(lambda: f"after step {self.agent.steps}"):
-            score = play(self.agent, self.eval_env, episodes)
+            score = self.play(self.agent, episodes)
         self.evaluating = False
         if self.journal.add_score(self.agent.steps, score):
             with warning_if_a_write_fails():
                 self.agent.save(self.path / "best.npz")
         return score
+
+    def play(self, controller: Controller, episodes: int | None) -> Score:
+        return play(controller, self.eval_env, episodes, 0, lambda *_: self.request.stop_if_asked())
+
+    def score_baselines(self, episodes: int) -> Iterator[tuple[str, Score]]:
+        """The user's controller replaces ours, which could harm a real rig."""
+        rng, size, to_env = (
+            np.random.default_rng(0),
+            self.agent.spaces.act_dim,
+            self.agent.bounds.to_env,
+        )
+        controllers: dict[str, Controller] = {}
+        if self.baseline is not None:
+            controllers["baseline"] = self.baseline
+        elif self.config.baseline:
+            warn("there is no score for the baseline: pass it again, as it cannot be imported")
+        else:
+            controllers["mid-range"] = lambda _: to_env(np.zeros(size))
+            controllers["random"] = lambda _: to_env(rng.uniform(-1, 1, size))
+        for name, controller in controllers.items():
+            try:
+                yield name, self.play(controller, episodes)
+            except Exception as error:  # a simulator may not survive actions that no policy takes
+                warn(f"there is no score for {verdict.NAMES[name]}, which failed: {error!r}")
 
     def save_policy(self) -> None:
         if self.agent.steps >= self.policy_step:
@@ -140,7 +181,11 @@ class Run:
 
     def save_checkpoint(self) -> None:
         state = {"config": asdict(self.config), **asdict(self.journal)}
-        files.write(self.path / "checkpoint.npz", self.agent, run=state)
+        agent = copy(self.agent)  # of what a callback has added, only plain values can be restored
+        for name in vars(agent).keys() - self.attributes:
+            if not files.is_plain(vars(agent)[name]):
+                delattr(agent, name)
+        files.write(self.path / "checkpoint.npz", agent, run=state)
 
     def save(self) -> None:
         """The policy first: it is smaller, and worth more."""
@@ -160,9 +205,9 @@ class Run:
             self.policy_step, usual = 0, None
             self.save_policy()  # the last evaluation may be long
             if wanted:
-                score = self.evaluate(episodes := config.final_episodes or config.eval_episodes)
+                score = self.evaluate(config.final_episodes or config.eval_episodes)
                 usual = fmean(score.returns[: config.eval_episodes or EPISODES])  # as in other rows
-                journal.baselines = verdict.baselines(agent, self.eval_env, episodes)
+                journal.baselines = dict(self.score_baselines(len(score.returns)))
             self.display.row(journal.add_row(agent, usual))
             journal.finished = True
             self.save_checkpoint()
@@ -172,7 +217,7 @@ class Run:
         final, problems = journal.final, list(verdict.problems(agent, self.env, journal))
         baselines = journal.baselines if final else {}
         self.result = Result(agent, self.path, final, baselines, problems)
-        for line in verdict.summary(final, baselines) if final else []:
+        for line in verdict.summary(agent, final, baselines) if final else []:
             say(line)
         for problem in problems:
             warn(problem)
@@ -193,6 +238,8 @@ class Run:
         if isinstance(error, Diverged) and not self.evaluating:
             sound = shlex.quote(str(self.path))
             advice = f"To go on at lower rates from the last sound policy, pass --init {sound}"
+        elif self.request.forced and self.agent.steps != self.recorded_step:
+            note = f"Stopped in mid-update, so the checkpoint of step {self.saved_step} stands."
         else:
             try:
                 self.save()

@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from ddpg_io import DDPGError, PathLike, prefix_errors
@@ -39,6 +40,8 @@ class Score:
     terminated: list[bool] = field(default_factory=list)
     last_rewards: list[float] = field(default_factory=list)
     cut_short: bool = False
+    one_start: bool = False  # whether every episode began with the same observation
+    action_spread: float = 1  # how much of its range the action covered, in its widest dimension
 
     @property
     def mean(self) -> float:
@@ -64,13 +67,20 @@ def play(
     act = controller.act if isinstance(controller, Policy | DDPG) else controller
     flat = isinstance(owner, Policy | DDPG)  # any other controller sees what the environment gave
     score, checked_env, episode, t = Score(), CheckedEnv(env, env.spaces), first, 0
+    # An outer wrapper may run on past the time limit, so that is no place to cut an episode.
+    longest, starts = max(LONGEST_EPISODE, 100 * env.limit), set()
+    lowest, highest = np.full(env.spaces.low.shape, np.inf), np.full(env.spaces.low.shape, -np.inf)
     with _isolated(), prefix_errors(lambda: f"evaluation episode {episode}, step {t + 1}"):
         for episode in range(first, first + (episodes or EPISODES)):
+            if hasattr(owner, "reset") and not isinstance(owner, gym.Env):
+                owner.reset()
             t, total, s = 0, 0.0, checked_env.reset(FIRST_SEED + episode)
-            for t in range(env.limit or LONGEST_EPISODE):  # noqa: B007
-                a = act(s if flat else checked_env.as_given)
+            starts.add(hash(s.tobytes()))
+            for t in range(longest):  # noqa: B007
+                a = act(s) if flat else env.spaces.within_bounds(act(checked_env.as_given))
                 step = Step(s, a, *checked_env.step(a))
                 s, total = step.s2, total + step.r
+                lowest, highest = np.minimum(lowest, a), np.maximum(highest, a)
                 if (stop := watch(episode, step)) or step.terminated or step.truncated:
                     break
             score.returns.append(total)
@@ -80,6 +90,9 @@ def play(
             score.cut_short |= not (step.terminated or step.truncated)
             if stop or (not episodes and sum(score.lengths) >= STEPS):
                 break
+    score.one_start = len(starts) == 1
+    width = env.spaces.high.astype(float) - env.spaces.low
+    score.action_spread = float(np.max((highest - lowest) / np.where(width, width, 1)))
     return score
 
 

@@ -1,42 +1,53 @@
-"""Whether a run worked: its score beside two baselines, and what is likely wrong if it did not."""
+"""Whether a run worked: its score beside a baseline, and what is likely wrong if it did not."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 
 from ddpg_np import Agent
-from ddpg_tools.display import warn
 from ddpg_tools.environment import Environment, input_names
 from ddpg_tools.journal import Journal
-from ddpg_tools.scoring import CUT_SHORT, Score, play
+from ddpg_tools.scoring import CUT_SHORT, Score
 
 _HERE = Path(__file__).resolve().parent  # the wheel has the docs inside this package
 ADVICE = (_HERE if (_HERE / "docs").is_dir() else _HERE.parent) / "docs" / "diagnosing.md"
-
-
-def baselines(agent: Agent, env: Environment, episodes: int | None) -> dict[str, Score]:
-    rng, size, scores = np.random.default_rng(0), agent.spaces.act_dim, {}
-    middle = agent.bounds.to_env(np.zeros(size))
-    for name, controller in [
-        ("mid-range", lambda _: middle),
-        ("random", lambda _: agent.bounds.to_env(rng.uniform(-1, 1, size))),
-    ]:
-        try:
-            scores[name] = play(controller, env, episodes)
-        except Exception as error:  # a simulator may not survive actions that no policy would take
-            warn(f"there is no score for {name} actions, because playing them failed: {error!r}")
-    return scores
+NAMES = {"baseline": "your baseline", "mid-range": "mid-range actions", "random": "random actions"}
+LEVEL, DRAWS = 0.025, 4000  # of both tests: the chance of a false alarm, and the rearrangements
+FEWEST_EPISODES = 6  # five wins out of five happen by chance more often than `LEVEL`
+CONSTANT = 0.02  # the share of its range within which an action counts as constant
+NEGLIGIBLE = 0.05  # as a share of the score's distance from the best baseline
 
 
 def clearly_better(score: Score, other: Score) -> bool:
-    """On the starts that both played: by two standard errors, or on at least 9 in 10 of them."""
-    gains = Score([x - y for x, y in zip(score.returns, other.returns, strict=False)])
-    return gains.mean > 2 * gains.standard_error or fmean(x > 0 for x in gains.returns) >= 0.9
+    """A one-sided sign-flip test on the starts that both played.
+
+    If neither is better, each episode's gain could as well have had the other sign. So flip signs
+    at random, and count how often the total is then as high as the real one.
+    """
+    rng, change = np.random.default_rng(0), np.zeros(DRAWS)
+    for ours, theirs in zip(score.returns, other.returns, strict=False):
+        change -= (ours - theirs) * rng.integers(2, size=DRAWS)
+    return bool(np.mean(change >= 0) < LEVEL)
 
 
-def summary(score: Score, baselines: dict[str, Score]) -> Iterator[str]:
+def clearly_below(returns: Sequence[float], others: Sequence[float]) -> bool:
+    """A one-sided permutation test, for episodes that had different starts."""
+    both = np.tile([*returns, *others], (DRAWS, 1))
+    dealt = np.random.default_rng(0).permuted(both, axis=1)[:, : len(others)]
+    return bool(np.mean(np.sort(dealt).sum(axis=1) >= np.sort(others).sum()) < LEVEL)
+
+
+def is_constant(agent: Agent, score: Score) -> bool:
+    """Whether the action hardly varied when scored, and would not on most of training's inputs."""
+    rows = np.random.default_rng(0).integers(len(agent.replay), size=1000)
+    actions = agent.actor(agent.scale(agent.replay.batch(rows).s))  # from −1 to 1
+    low, high = np.quantile(actions, [0.1, 0.9], axis=1)
+    return max(score.action_spread, float(np.max(high - low)) / 2) < CONSTANT
+
+
+def summary(agent: Agent, score: Score, baselines: dict[str, Score]) -> Iterator[str]:
     count, error = len(score.returns), float(f"{score.standard_error:.2g}")
     line = f"Score: {score.mean:.5g}"
     line += f" ± {error:g} over {count} episodes" if count > 1 else " in 1 episode"
@@ -45,8 +56,10 @@ def summary(score: Score, baselines: dict[str, Score]) -> Iterator[str]:
     yield line
     if baselines:
         better = all(clearly_better(score, other) for other in baselines.values())
-        others = " and ".join(f"{name} actions ({x.mean:.5g})" for name, x in baselines.items())
-        yield f"{'Clearly better than' if better else 'Compare'} {others} on the same starts"
+        others = " and ".join(f"{NAMES[name]} ({x.mean:.5g})" for name, x in baselines.items())
+        words = "Clearly better than" if better and not is_constant(agent, score) else "Compare"
+        few = ": too few episodes to say which is better" * (count < FEWEST_EPISODES)
+        yield f"{words} {others} on the same starts{few}"
 
 
 def problems(agent: Agent, env: Environment, journal: Journal) -> Iterator[str]:
@@ -62,16 +75,40 @@ def problems(agent: Agent, env: Environment, journal: Journal) -> Iterator[str]:
         return
     if score.cut_short:
         yield CUT_SHORT
+    starts = agent.replay.s[np.flatnonzero(agent.replay.age[: len(agent.replay)] == 0)]
+    repeated = score.one_start and len(score.returns) > len(set(score.returns)) == 1
+    if repeated and (starts != starts[:1]).any():
+        yield (
+            "every scored episode was the same, though training's starts vary. Each is scored from "
+            "its own reset(seed=...), so let that seed choose the scenario, from self.np_random"
+        )
+    if is_constant(agent, score):
+        yield (
+            "the policy is constant: whatever it observed, its action varied by under "
+            f"{CONSTANT:.0%} of its range. Trust it only if a constant action is the best policy. "
+            f"See {ADVICE}"
+        )
+    if (recent := journal.recent_returns) and not score.cut_short:
+        gains = [abs(score.mean - other.mean) for other in journal.baselines.values()]
+        matters = fmean(recent) - score.mean > NEGLIGIBLE * min(gains, default=0.0)
+        if matters and clearly_below(score.returns[:1000], recent):
+            yield (
+                f"the noise-free score, {score.mean:.5g}, is clearly below the last training "
+                f"returns, {fmean(recent):.5g}, so the policy may rely on its noise. See {ADVICE}"
+            )
     if any(_ending_pays(score, other) for other in journal.baselines.values()):
         yield (
             f"the policy ends its episodes after {fmean(score.lengths):.0f} steps, because the "
             f"fine for ending is less than the cost of going on. See {ADVICE}"
         )
+    few = len(score.returns) < FEWEST_EPISODES  # then only a mean that is no higher is a warning
     if unbeaten := [
-        x for x, other in journal.baselines.items() if not clearly_better(score, other)
+        NAMES[name]
+        for name, other in journal.baselines.items()
+        if not (score.mean > other.mean if few else clearly_better(score, other))
     ]:
         yield (
-            f"the policy is not clearly better than {' or '.join(unbeaten)} actions. "
+            f"the policy is not clearly better than {' or '.join(unbeaten)}. "
             f"{_likeliest_cause(agent, journal)}. See {ADVICE}"
         )
 
@@ -106,4 +143,4 @@ def still_rising(journal: Journal) -> bool:
         return False
     whole_gain = score.mean - max(other.mean for other in journal.baselines.values())
     last_gain = fmean(x - y for x, y in zip(score.returns, earlier[-1].returns, strict=False))
-    return clearly_better(score, earlier[-1]) and last_gain > whole_gain / 20 > 0
+    return clearly_better(score, earlier[-1]) and last_gain > NEGLIGIBLE * whole_gain > 0

@@ -213,7 +213,8 @@ def test_both_targets_move_by_tau_every_c_updates(every):
     ("steps", "lr_decay", "share"), [(100, 0.5, 1), (25, 0.5, 0.48), (20, 1, 0.05), (20, 0, 1)]
 )
 def test_each_network_gets_its_own_decayed_rate(adam_steps, steps, lr_decay, share):
-    agent_with_experience(steps=steps, lr_decay=lr_decay, critic_lr=0.3, actor_lr=0.1).update()
+    rates = {"lr_decay": lr_decay, "critic_lr": 0.3, "actor_lr": 0.1}
+    agent_with_experience(steps=steps, warmup=19, **rates).update()
     assert [lr for _, lr in adam_steps] == pytest.approx([0.3 * share, 0.1 * share])
 
 
@@ -265,6 +266,27 @@ def test_a_loop_of_ones_own_cannot_go_quietly_wrong():
     agent.remember(s, [0], 0, s + 1, False, False)
     with pytest.raises(DDPGError, match="all its steps"):  # its learning rates would be zero
         agent.remember(s, [0], 0, s + 1, False, False)
+
+
+def test_plain_numbers_and_tuples_may_repeat():
+    agent = Agent(1, [-1], [1])
+    for s in 3, np.float32(3), (3,):
+        agent.remember(s, [0], 0, s, False, False)
+    assert stored(agent).s2.tolist() == [[3, 3, 3]]
+
+
+def test_a_log_that_is_stored_first_is_learned_from_until_the_rates_reach_zero():
+    agent, rng = (
+        Agent(1, [-1], [1], Settings(steps=1500, hidden=(32, 32))),
+        np.random.default_rng(0),
+    )
+    for s, a in rng.uniform(-1, 1, (1500, 2)):
+        agent.remember([s], [a], -abs(a - 0.7 * s), [0], True, False)
+    for _ in range(1350):
+        agent.update()
+    assert_allclose([agent.act([-0.5]), agent.act([0.5])], [[-0.35], [0.35]], atol=0.1)
+    with pytest.raises(DDPGError, match="rates have fallen to zero"):
+        agent.update()
 
 
 def test_a_short_run_of_ones_own_has_a_short_warm_up():

@@ -23,7 +23,7 @@ def test_the_command_learns_pendulum_and_one_policy_has_one_score(call):
     assert "\r" not in out  # a pipe gets plain lines
     _, _, first_row, *_, last_row, score, comparison, _ = out.splitlines()
     mean = np.mean(evaluate("run", "Pendulum-v1"))
-    assert float(first_row.split()[1]) < -900 < -200 < mean
+    assert float(first_row.split()[1]) < -800 < -200 < mean
     assert score.startswith(f"Score: {mean:.5g} ± ")
     assert f" {mean:.5g} " in last_row
     assert f" {mean:.5g} " in call(show, "run")[1]

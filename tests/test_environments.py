@@ -89,6 +89,29 @@ def test_an_observation_changed_in_place_is_copied_and_an_episode_keeps_its_last
     assert batch.s2[0, :7].tolist() == [1, 2, 3, 4, 5, 1, 2]
 
 
+class Foreign:
+    """Like a pandas table or a torch tensor: NumPy can read it, but its methods are its own."""
+
+    def __init__(self, value):
+        self.value, self.size, self.squeeze = value, lambda: None, lambda **_: self
+
+    def __array__(self, dtype=None, copy=None):
+        return np.array(self.value, dtype)
+
+
+def test_observations_and_flags_are_whatever_numpy_can_read():
+    class Tables(Toy):
+        def step(self, action):
+            s, r, terminated, truncated, info = super().step(action)
+            return s, r, Foreign(truncated), Foreign(terminated), info
+
+    space = Dict(a=Box(0, 9, (2, 2)), b=MultiDiscrete([2, 2]))
+    observation = {"a": Foreign([[1, 2], [3, 4]]), "b": Foreign([0, 1])}
+    batch = stored(train(Tables(space=space, observe=lambda env: observation)).policy)
+    assert batch.s[:, 0].tolist() == [1, 2, 3, 4, 1, 0, 0, 1]
+    assert batch.terminated[0, :5].tolist() == [0, 0, 0, 0, 1]
+
+
 @pytest.mark.parametrize("reward", [2, np.float32(2), np.array(2.0), np.array([2.0]), np.int64(2)])
 def test_rewards_of_any_numeric_kind(reward):
     assert train(Toy(reward=lambda env: reward)).score == 10
@@ -164,6 +187,19 @@ def test_a_task_that_never_ends_trains_and_its_evaluation_stops(monkeypatch, cap
     result = train(Toy, env_kwargs={"length": 0})
     assert (result.score, stored(result.policy).s.max()) == (7, 59)
     assert "--max-episode-steps" in capsys.readouterr().err
+
+
+def test_a_wrapper_that_runs_on_past_an_inner_limit_is_scored_whole():
+    class ThreeLives(gym.Wrapper):
+        def step(self, action):
+            s, r, terminated, truncated, info = self.env.step(action)
+            over = len(self.unwrapped.received) % 12 == 0
+            return self.env.reset()[0] if truncated else s, r, terminated, over, info
+
+    def env():
+        return ThreeLives(gym.wrappers.TimeLimit(Toy(length=0), 4))
+
+    assert (train(env).score, train(env, max_episode_steps=4).score) == (12, 4)
 
 
 def test_the_end_of_the_run_is_not_terminal():
@@ -268,6 +304,8 @@ REFUSED = [
     ("nowhere/Toy-v0", r"environment nowhere/Toy-v0: Namespace"),
     ("tests.envs:Tyo", "cannot make the environment tests.envs:Tyo"),
     (42, "env must be"),
+    (gym.vector.SyncVectorEnv([Toy]), "vector environments"),
+    (lambda: gym.vector.SyncVectorEnv([Toy]), "vector environments"),
 ]
 
 

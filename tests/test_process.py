@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from ddpg_tools.process import locked
 from tests.envs import ROOT, Toy, output_of, python, train
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, signals and rlimits")
@@ -34,6 +33,11 @@ def test_one_thread_whatever_was_imported_first_unless_a_variable_is_set(choice)
     before, during, after = output_of("-c", THREADS, choice).splitlines()
     assert after == before
     assert during == (f"1 {before.split()[1]}" if choice != "variable" else before)
+
+
+def test_a_variable_for_another_blas_does_not_lift_the_limit():
+    script = THREADS.replace('"OPENBLAS_NUM_THREADS"] = "2"', '"MKL_NUM_THREADS"] = "1"')
+    assert output_of("-c", script, "variable").splitlines()[1].startswith("1 ")
 
 
 def test_a_blas_that_the_environment_loads_is_held_to_one_thread_too():
@@ -71,8 +75,8 @@ def test_a_forked_child_keeps_neither_the_signal_handlers_nor_the_lock():
 
     train(Toy, out="run", callback=fork)
     ready.wait(20)
-    with locked(Path("run")):
-        children[-1].terminate()
+    output_of(ROOT / "train.py", "--resume", "run", "--quiet")  # it needs the lock
+    children[-1].terminate()
     assert [child.join() or child.exitcode for child in children] == [-signal.SIGTERM] * 10
 
 
@@ -90,7 +94,7 @@ def test_a_file_system_without_locks(monkeypatch, code):
     def unsupported(*_):
         raise OSError(code, "no locks here")
 
-    monkeypatch.setattr("fcntl.flock", unsupported)
+    monkeypatch.setattr("fcntl.lockf", unsupported)
     assert train(Toy).score == 5
 
 

@@ -82,6 +82,13 @@ def test_two_processes_never_share_a_folder():
                 train(**where)
 
 
+def test_the_lock_keeps_out_a_second_process():
+    train(out="run")
+    with locked(Path("run")):
+        _, err = python(ROOT / "train.py", "--resume", "run").communicate()
+    assert "another process is training" in err
+
+
 def test_a_hostile_environment_name_stays_one_folder_name():
     path = folder.create(None, Path("runs"), folder.Config(env="../../a b:$(c)/D-v0"))
     assert path == Path("runs/a-b-c-D-v0-seed0-1")
@@ -119,20 +126,20 @@ def test_a_stopped_run_resumes_to_identical_bits(uninterrupted, name):
 
 
 @posix
-@pytest.mark.parametrize(("signals", "grace"), [(2, 99), (1, 0.01)], ids=["asked twice", "blocked"])
-def test_a_long_episode_neither_holds_up_a_stop_nor_loses_work(monkeypatch, capsys, signals, grace):
-    monkeypatch.setattr("ddpg_tools.process.GRACE_SECONDS", grace)
+@pytest.mark.parametrize(("signals", "saved"), [(2, 44), (1, 45)], ids=["hung", "only long"])
+def test_a_long_episode_neither_holds_up_a_stop_nor_loses_work(monkeypatch, capsys, signals, saved):
+    monkeypatch.setattr("ddpg_tools.process.GRACE_SECONDS", -1)
 
     def reward(env):
         if len(env.received) == 45:
             for _ in range(signals):
                 signal.raise_signal(signal.SIGINT)
-            time.sleep(30)
+            time.sleep(30 * (signals - 1))
         return 1.0
 
     with pytest.raises(KeyboardInterrupt):
         train(Toy(reward=reward, length=50), out="run", eval_every=0)
-    assert load("run/checkpoint.npz").steps == load("run/policy.npz").steps == 44
+    assert load("run/checkpoint.npz").steps == load("run/policy.npz").steps == saved
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     assert train(Toy(length=50), resume="run").policy.steps == 60
     assert "not bit-exact" in capsys.readouterr().out
@@ -209,6 +216,35 @@ def test_a_run_from_python_resumes_only_with_a_matching_environment():
         train(resume="run")
     with pytest.raises(DDPGError, match="action bounds are"):
         train(lambda: Toy(Box(0, 9, (1,))), resume="run")
+
+
+def test_plain_values_that_a_callback_sets_are_kept_and_others_do_no_harm():
+    def note(agent, step):
+        agent.seen, agent.states, agent.kinds = getattr(agent, "seen", 0) + 1, [step.s], {1, 2}
+
+    train(out="run", callback=note)
+    assert train(resume="run", steps=70, callback=note).policy.seen == 70
+
+
+def test_a_run_resumes_with_its_arguments_in_another_order():
+    train(Toy, out="run", env_kwargs={"length": 4, "ends": [0, 1]})
+    assert train(Toy, resume="run", env_kwargs={"ends": [0, 1], "length": 4}, steps=70).score == 4
+
+
+@pytest.mark.parametrize("name", ["progress.csv", "config.json"])
+def test_a_text_file_that_is_held_open_costs_a_resume_only_a_warning(monkeypatch, capsys, name):
+    train(Toy, out="run")
+    Path("run", f"{name}.partial").mkdir()  # so that it cannot be written
+    assert train(Toy, resume="run", steps=70).policy.steps == 70
+    assert f"Warning: cannot write {Path('run', name).resolve()}" in capsys.readouterr().err
+
+
+@posix
+def test_one_signal_stops_an_evaluation():
+    env = Toy(reward=lambda env: (len(env.received) == 62 and signal.raise_signal(2)) or 1)
+    with pytest.raises(KeyboardInterrupt):
+        train(env, out="run")
+    assert (len(env.received), load("run/checkpoint.npz").steps) == (62, 60)
 
 
 def test_a_full_disk_leaves_the_previous_files_whole(monkeypatch):

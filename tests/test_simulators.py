@@ -1,44 +1,19 @@
-"""Simulators as they really are: with scenarios, shared state, licences, faults and handlers."""
+"""Simulators as they really are: with shared state, licences, faults and handlers."""
 
 import re
 import shlex
 import signal
 from pathlib import Path
 
-import gymnasium as gym
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from ddpg_np import Agent, EpisodeReplay, Settings, load
-from ddpg_tools import evaluate
+from ddpg_np import Agent, Settings, load
 from ddpg_tools.errors import DDPGError
 from ddpg_tools.folder import read_config
 from ddpg_tools.saved import SavedRun
 from tests.envs import ROOT, Toy, output_of, python, stored, train
-
-
-class Scenarios(Toy):
-    """Plays four scenarios in turn, and a seed rewinds them."""
-
-    def __init__(self):
-        super().__init__(observe=lambda env: [env.scenario], reward=lambda env: env.scenario)
-
-    def reset(self, *, seed=None, options=None):
-        self.scenario = 0 if seed is not None else (self.scenario + 1) % 4
-        return super().reset(seed=seed)
-
-
-def test_every_scenario_is_trained_on_and_scored():
-    result = train(Scenarios, eval_episodes=5, eval_every=10)
-    assert stored(result.policy).s[0, ::5].tolist() == [0, 1, 2, 3] * 3
-    assert result.evaluation.returns == [0, 5, 10, 15, 0]
-
-
-def test_an_episodes_start_is_that_of_a_seeded_reset():
-    starts, env = [], gym.make("Pendulum-v1", max_episode_steps=1)
-    evaluate(lambda s: starts.append(s) or [0.0], env, 3)
-    assert_array_equal(starts, [env.reset(seed=10_000 + i)[0] for i in range(3)])
 
 
 def test_two_instances_of_one_simulator_store_no_impossible_transition():
@@ -125,19 +100,16 @@ def test_a_stop_loses_nothing_though_reset_sets_its_own_handlers():
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
 
-def test_a_second_interrupt_waits_until_the_step_is_stored_and_learned_from(monkeypatch):
-    note = EpisodeReplay.note_newest
-
-    def interrupted(replay, age):
-        for _ in range(2 * (replay.added == 32)):
+def test_a_second_interrupt_in_mid_update_leaves_the_last_checkpoint(monkeypatch, capsys):
+    def interrupted(*_):
+        for _ in range(2 * (len(env.received) == 32)):
             signal.raise_signal(signal.SIGINT)
-        note(replay, age)
 
-    monkeypatch.setattr(EpisodeReplay, "note_newest", interrupted)
+    monkeypatch.setattr("ddpg_np.polyak", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        train(Toy, out="run")
-    assert load("run/checkpoint.npz").steps == 32
-    assert train(Toy, resume="run", steps=70).policy.updates == 50
+        train(env := Toy(), out="run", checkpoint_every=10, eval_every=0)
+    assert load("run/checkpoint.npz").steps == load("run/policy.npz").steps == 30
+    assert "the checkpoint of step 30 stands" in capsys.readouterr().err
 
 
 # Arguments and names

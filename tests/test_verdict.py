@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import ddpg_tools
+from ddpg_np import Agent
 from ddpg_tools import verdict
+from ddpg_tools.errors import DDPGError
 from ddpg_tools.folder import read_progress
 from ddpg_tools.journal import Journal
 from ddpg_tools.scoring import Score
@@ -58,8 +60,8 @@ def test_ending_in_a_fine_gets_a_warning_and_reaching_a_goal_does_not(last, warn
 
 
 def test_a_policy_that_does_no_better_than_nothing_is_told_so_with_an_address(capsys):
-    (warning,) = learn(Deaf).warnings
-    assert "not clearly better than mid-range or random actions" in warning
+    *_, warning = learn(Deaf).warnings
+    assert "not clearly better than mid-range actions or random actions" in warning
     assert "It does not learn" in Path(warning.rpartition("See ")[2]).read_text("utf-8")
     assert "still rising" not in capsys.readouterr().out
 
@@ -85,6 +87,118 @@ def test_a_baseline_that_breaks_the_simulator_costs_only_a_warning(capsys):
     result = train(Toy(reward=lambda env: 1 / bool(env.received[-1][0])))
     assert (result.score, [*result.baselines]) == (5, ["random"])
     assert "no score for mid-range actions" in capsys.readouterr().err
+
+
+def comparison(returns, *baselines):
+    agent = Agent(1, [-1], [1])
+    agent.remember([0], [0], 0, [1], False, False)
+    others = dict(zip(["mid-range", "random"], map(Score, baselines), strict=False))
+    return [*verdict.summary(agent, Score(returns), others)][-1]
+
+
+def test_clearly_better_needs_enough_episodes_a_higher_mean_and_every_baseline():
+    assert comparison([1] * 6, [0] * 6, [-1] * 6).startswith("Clearly better than")
+    assert comparison([1] * 5, [0] * 5).endswith("too few episodes to say which is better")
+    for returns, *baselines in [
+        ([1] * 5, [0] * 5),
+        ([1] * 10, [0] * 10, [2] * 10),
+        ([1] * 10, [1] * 10),
+        ([-5] * 9 + [-855], [-6] * 10),
+        ([1] * 99 + [-100], [0] * 100),
+    ]:
+        assert comparison(returns, *baselines).startswith("Compare")
+
+
+def test_episodes_are_compared_in_pairs():
+    starts = 1000 * np.random.default_rng(0).normal(size=10)
+    assert verdict.clearly_better(Score([*starts + 1]), Score([*starts]))
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 5, 6, 10, 30])
+@pytest.mark.parametrize("noise", ["standard_normal", "standard_cauchy", "standard_exponential"])
+def test_pure_noise_is_rarely_called_clearly_better(count, noise):
+    trials = getattr(np.random.default_rng(count), noise)((400, 2, count)).tolist()
+    assert np.mean([verdict.clearly_better(Score(x), Score(y)) for x, y in trials]) < 0.05
+
+
+def test_pure_noise_is_rarely_called_clearly_below():
+    trials = np.random.default_rng(0).standard_exponential((200, 30))
+    assert np.mean([verdict.clearly_below(x[:10], x[10:]) for x in trials]) < 0.05
+
+
+def test_baselines_play_the_same_episodes_as_the_policy(monkeypatch):
+    monkeypatch.setattr("ddpg_tools.scoring.STEPS", 12)
+    result = train(lambda: Ending(-1), eval_episodes=None, callback=lambda a, _: saturate(a))
+    assert [len(x.returns) for x in (result.evaluation, *result.baselines.values())] == [10] * 3
+
+
+def test_a_constant_policy_is_named_and_not_praised_though_it_wins(capsys):
+    result = train(paid_for_acting, eval_episodes=10, callback=lambda agent, step: saturate(agent))
+    (warning,) = result.warnings
+    assert warning.startswith("the policy is constant")
+    assert all(verdict.clearly_better(result.evaluation, x) for x in result.baselines.values())
+    assert "Clearly better" not in capsys.readouterr().out
+
+
+def test_a_policy_that_acts_rarely_or_was_scored_on_one_input_is_not_constant():
+    agent = learn(Mimic).policy
+    assert not verdict.is_constant(agent, Score(action_spread=0))
+    saturate(agent)
+    assert not verdict.is_constant(agent, Score(action_spread=0.5))
+    assert verdict.is_constant(agent, Score(action_spread=0))
+
+
+@pytest.mark.parametrize(("bonus", "warned"), [(1, True), (0, False), (1e-6, False)])
+def test_a_score_clearly_below_the_training_returns_gets_a_warning(bonus, warned):
+    def reward(env):  # moving pays, and a noise-free policy that sees nothing cannot move
+        a = np.ravel(env.received[-2:])
+        return float(a[-1] != 0) + bonus * np.ptp(a) * (env.t > 1)
+
+    def env():
+        return Toy(observe=lambda env: [0], reward=reward)
+
+    warnings = train(env, eval_episodes=10, baseline=lambda s: 0).warnings
+    assert any("clearly below the last training returns" in x for x in warnings) == warned
+
+
+class Ramp:
+    """A controller with a memory."""
+
+    def reset(self):
+        self.a = 0
+
+    def __call__(self, observation):
+        self.a += 0.25
+        return self.a
+
+
+def paid_for_acting():
+    return Toy(reward=lambda env: env.received[-1][0])
+
+
+@pytest.mark.parametrize("baseline", [Ramp(), Ramp, Ramp().__call__, f"{__name__}:Ramp"])
+def test_your_own_baseline_replaces_ours_is_reset_and_stays_within_bounds(capsys, baseline):
+    result = train(env := paid_for_acting(), baseline=baseline)
+    assert {name: x.returns for name, x in result.baselines.items()} == {"baseline": [3.5] * 2}
+    assert len(env.received) == 60 + 2 * 2 * 5
+    assert "Compare your baseline (3.5) on the same starts" in capsys.readouterr().out
+    assert ddpg_tools.evaluate(Ramp(), paid_for_acting, 2) == [3.5] * 2
+
+
+def test_a_resumed_run_never_falls_back_to_our_baselines(call):
+    flags = f"--env {__name__}:paid_for_acting --steps 60 --out named --baseline {__name__}:Ramp"
+    assert call(ddpg_tools.main, *flags.split())[0] == 0
+    assert [*ddpg_tools.train(resume="named", steps=70).baselines] == ["baseline"]
+    train(Toy, out="unnamed", baseline=lambda s: 0)
+    assert train(Toy, resume="unnamed", steps=70).baselines == {}
+    assert [*train(Toy, resume="unnamed", steps=70, baseline=Ramp).baselines] == ["baseline"]
+
+
+@pytest.mark.parametrize("baseline", [3, "pid", "pid.py:f", "nowhere:f", ":f", "tests.envs:none"])
+def test_a_bad_baseline_is_refused_before_training(baseline):
+    with pytest.raises(DDPGError, match="baseline"):
+        train(Toy, baseline=baseline)
+    assert not list(Path().iterdir())
 
 
 NOISE = np.array([3, -2, 1, -3, 2, -1, 0, 2, -2, 0])
