@@ -12,16 +12,25 @@ rewards that follow it. θ′ and w′ are slow copies of their weights. For a b
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ddpg_additions.input_scale import InputScale
+from ddpg_additions.layer_norm import with_layer_norm
+from ddpg_additions.n_step import EpisodeReplay
+from ddpg_additions.noise import CorrelatedNoise
+from ddpg_additions.rare_costs import RareCosts
+from ddpg_additions.runaways import RunawayFilter
+from ddpg_additions.settings import Settings as Settings
+from ddpg_additions.tanh_penalty import penalised_actor_gradient
+from ddpg_additions.value_scale import LogValueScale, ValueScale, gap_to_best, log_critic_gradient
 from ddpg_io import checks, disk, errors, files, stepping
-from ddpg_io.settings import automatic, checked_settings, setting
-from ddpg_scale import InputScale, LogValueScale, ValueScale, gap_to_best
-from nn import Adam, Array, LayerNorm, Network, Tanh, constant, mlp, polyak
-from replay import Batch, Replay, columns
+from ddpg_io.settings import checked_settings
+from nn import Adam, Array, Network, Tanh, constant, mlp, polyak
+from replay import Batch, Replay
 
 Function = Callable[[Array], Array]
 
@@ -162,180 +171,20 @@ class DDPG:
 # That is all of DDPG. The rest adds to it, so that one set of defaults learns many tasks.
 
 
-class CorrelatedNoise:
-    """Noise that keeps pushing one way for a while, since some tasks need a sustained push.
-
-    It sums Ornstein-Uhlenbeck processes, x ← (1 − pull) x + ε. A pull of 1 is Gaussian noise.
-    Pink noise sums a fast, a medium and a slow process, each with a third of a unit variance.
-    """
-
-    def __init__(self, dim: int, kind: str, ou_pull: float) -> None:
-        pulls = {"gaussian": [1.0], "ou": [ou_pull], "pink": [1.0, 0.5, 0.03]}[kind]
-        self.keep = 1 - np.array(pulls)[:, None]
-        self.weights = np.sqrt((1 - self.keep[:, 0] ** 2) / 3) if kind == "pink" else np.ones(1)
-        self.x = np.zeros((len(pulls), dim))
-
-    def sample(self, rng: np.random.Generator) -> Array:
-        self.x = self.keep * self.x + rng.standard_normal(self.x.shape)
-        return self.weights.dot(self.x)
-
-    def reset(self) -> None:
-        self.x = np.zeros_like(self.x)
-
-
-class EpisodeReplay(Replay):
-    """A replay that knows how its rows form episodes, and the range of all rewards so far."""
-
-    def __init__(self, capacity: int, obs_dim: int, act_dim: int) -> None:
-        super().__init__(capacity, obs_dim, act_dim)
-        self.continues = np.zeros(capacity, bool)  # whether the next row is this row's next step
-        self.age = np.zeros(capacity, np.int32)  # the steps before this one in its episode
-        self.worst, self.best, self.any_terminated = 3e38, -3e38, False
-
-    def note_newest(self, age: int) -> None:
-        row = (self.added - 1) % len(self.s)
-        # A caller may step several environments in turn, so s must also be the last s2.
-        self.continues[row - 1] = age and self.s[row].tobytes() == self.s2[row - 1].tobytes()
-        self.continues[row], self.age[row], r = False, age, self.r.item(row)
-        self.worst, self.best = min(self.worst, r), max(self.best, r)
-        self.any_terminated |= self.terminated.item(row) > 0
-
-    def n_step_batch(self, rows: Array, n: int, gamma: float) -> tuple[Batch, float | Array]:
-        """Transitions that span n steps, so that rewards travel back faster, and their discounts.
-
-        r is r₀ + γ r₁ + … + γᵏ⁻¹ rₖ₋₁ and the discount γᵏ, for k = n or until the episode ends.
-        """
-        if n == 1:
-            return self.batch(rows), gamma
-        later = rows + np.arange(1, n)[:, None]  # (n − 1, m)
-        counts = np.logical_and.accumulate(self.continues.take(later - 1, mode="wrap"))
-        rewards = self.r.take(later, mode="wrap") * counts
-        r = columns(self.r, rows) + (gamma ** np.arange(1, n)).dot(rewards)
-        last = (rows + (more_steps := counts.sum(axis=0))) % len(self.s)
-        s, a, s2 = columns(self.s, rows), columns(self.a, rows), columns(self.s2, last)
-        return Batch(s, a, r, s2, columns(self.terminated, last)), gamma ** (1 + more_steps)
-
-    def gaps(self, rows: Array) -> Array:
-        """How far the rewards in these rows fall short of the best so far."""
-        return self.best - self.r[rows, 0].astype(float)
-
-    def possible_values(self, gamma: float) -> tuple[float, float]:
-        """The range of any return made of the rewards so far. They justify no other Q′."""
-        horizon = 1 / max(1 - gamma, 1e-9)
-        shortest = 1 if self.any_terminated else horizon
-        ends = [r * steps for r in (self.worst, self.best) for steps in (shortest, horizon)]
-        return min(ends), max(ends)
-
-
-class RunawayFilter:
-    """Finds the steps in which an unstable plant has run away. They would swamp all the others.
-
-    It judges a step by the rewards before it and never by its own, which would bias Q.
-    """
-
-    def __init__(self) -> None:
-        self.floor = -3e38  # a reward below this is out of all proportion to a good episode's
-        self.kept_share = 1.0
-
-    def fit(self, replay: EpisodeReplay, early: bool) -> Array:
-        """Set the floor, and return the rows that are not runaways."""
-        rows = np.arange(len(replay))
-        gaps, starts = replay.gaps(rows), rows[replay.age[rows] == 0]
-        if len(starts) and gaps.any():
-            usual = max(np.median(gaps[starts]), np.quantile(gaps[gaps > 0], 0.05))
-            if not early:  # by now, a cost that nearly every episode has is part of the task
-                usual = max(usual, np.quantile(np.maximum.reduceat(gaps, starts), 0.1))
-            self.floor = max(float(replay.best - 30 * usual), -3e38)
-        kept = rows[~self.suspects(replay, rows)]
-        self.kept_share = max(len(kept) / len(rows), 0.05)
-        return kept if len(kept) else rows
-
-    def suspects(self, replay: EpisodeReplay, rows: Array) -> Array:
-        """Whether the rewards were below the floor both one step and five steps earlier."""
-        before = replay.r.take([rows - 1, rows - 5], mode="wrap")
-        return (before.max(axis=0) < self.floor) & (replay.age[rows] >= 5)
-
-    def replace(
-        self, rows: Array, replay: EpisodeReplay, scale: InputScale, rng: np.random.Generator
-    ) -> Array:
-        """As many rows, with no suspect whose state is also too far out for the networks to see."""
-        if replay.worst >= self.floor:
-            return rows
-        more = replay.draw(int(len(rows) * (1 / self.kept_share - 1)), rng)
-        drawn = np.concatenate((rows, more))
-        far = self.suspects(replay, drawn)
-        far[far] = np.abs(scale(columns(replay.s, drawn[far]))).max(axis=0) >= scale.high
-        return rows if far.all() else np.resize(drawn[~far], len(rows))
-
-
-class RareCosts:
-    """Puts one of the costs that dwarf all others in every batch, at a weight that keeps the mean.
-
-    Left to chance, such a cost would strike an occasional batch hard enough to wreck the critic.
-    """
-
-    def __init__(self) -> None:
-        self.rows: list[int] = []
-        self.share = 0.0  # of the replay
-
-    def fit(self, replay: EpisodeReplay, rows: Array) -> None:
-        gaps = replay.gaps(rows)
-        self.rows = rows[gaps > 300 * (np.quantile(gaps, 0.99) or np.inf)].tolist()
-        self.share = len(self.rows) / len(rows)
-
-    def include(self, rows: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        """The rows with a rare cost in place of the first, and the weight of each."""
-        weights = np.where(np.isin(rows, self.rows), 0.0, 1.0)
-        weights[0] = self.share * (len(rows) - 1)
-        return np.append(rng.choice(self.rows), rows[1:]), weights
-
-
-def log_critic_gradient(
-    critic: Network, s: Array, a: Array, y: Array, value: LogValueScale
-) -> Array:
-    """∇w of (1/m) Σ (Q − y)² / (dQ/dz)², with y and the divisor held constant.
-
-    The divisor makes the error relative where costs are large. It depends on the prediction and
-    not on y, so the best Q is still the mean of y, and a rare loss counts in full.
-    """
-    z, tape = critic.forward(join(s, a))
-    error = ((value.q(z) - y) / value.slope(z)).clip(-1e6, 1e6)  # or it overflows
-    return critic.param_gradient(tape, (2 / z.size * error).astype(z.dtype))
-
-
-def penalised_actor_gradient(actor: Network, critic: Network, s: Array, weight: float) -> Array:
-    """∇θ of the actor's loss plus (weight/m) Σ |u|², where μ = tanh u.
-
-    The penalty keeps tanh from saturating, where its slope vanishes and Q cannot steer the actor.
-    """
-    m = s.shape[1]
-    a, (*tape, u) = actor.forward(s)  # the last layer is Tanh, whose tape is its input
-    du = actor.layers[-1].backward(u, -action_gradient(critic, s, a) / m)
-    return actor.param_gradient(tape, du + 2 * weight / m * u)
-
-
-def with_layer_norm(network: Network) -> Network:
-    """The network with its hidden layers normalised, which bounds Q on actions never tried."""
-    *hidden, last = network.layers
-    layers = [x for layer in hidden for x in ([layer, LayerNorm()] if layer.params else [layer])]
-    return Network([*layers, last])
-
-
 class Agent(DDPG):
     """DDPG with the additions that `settings` turns on, and with checks on what it is given."""
 
     replay: EpisodeReplay
 
     def __init__(
-        self, obs_dim: int, low: ArrayLike, high: ArrayLike, settings: "Settings | None" = None
+        self, obs_dim: int, low: ArrayLike, high: ArrayLike, settings: Settings | None = None
     ) -> None:
-        self.settings = c = settings or Settings()
+        c = settings or Settings()
         self.spaces = spaces = checks.Spaces(obs_dim, low, high)
         plain = {f.name: getattr(c, f.name) for f in fields(DDPG) if hasattr(c, f.name)}
         plain["buffer_size"] = min(c.buffer_size, c.steps)
         super().__init__(spaces.obs_dim, spaces.low, spaces.high, **plain)
-        del self.replay  # so that the two are never in memory together
-        self.replay = EpisodeReplay(self.buffer_size, spaces.obs_dim, spaces.act_dim)
+        self.settings, self.replay = c, EpisodeReplay(self.replay)
         if c.layer_norm:
             self.critic, self.target_critic = (with_layer_norm(self.critic) for _ in range(2))
         self.noise_process = CorrelatedNoise(spaces.act_dim, c.noise, c.noise_theta)
@@ -345,9 +194,14 @@ class Agent(DDPG):
         self.next_fit = c.warmup  # the step at which the scales are fitted
         self.fitted_range: float | None = None  # of the rewards, at the last fit
         self.relative_gap = 1.0  # `gap_to_best` over the rewards' spread: small when near the best
-        self.episode_steps, self.noise_factor, self.n_step = 0, 1.0, c.n_step
+        self.episode_steps, self.noise_factor, self.target_steps = 0, 1.0, c.n_step
         self.env_random_state = ""  # `interact` notes it between episodes, for an exact resume
         self.backlog = 0  # the steps past the warm-up that were stored before the first update
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if (name == "settings" or hasattr(Settings, name)) and "settings" in vars(self):
+            raise errors.DDPGError(f"an Agent's {name} cannot change: choose it in Settings")
+        vars(self)[name] = value
 
     @property
     def steps(self) -> int:
@@ -380,7 +234,7 @@ class Agent(DDPG):
         s, a, s2 = self.spaces.transition(s, a, s2)
         r, terminated, truncated = checks.outcome(r, terminated, truncated)
         super().remember(s, a, r, s2, terminated, truncated)
-        self.replay.note_newest(self.episode_steps)
+        self.replay.link_newest_row(self.episode_steps)
         self.episode_steps += 1
         if c.normalize and self.fit_is_due():
             self.fit()
@@ -411,7 +265,7 @@ class Agent(DDPG):
         # The noise in a target's later steps biases it. That is not worth it near the best rewards,
         # or when a time limit of under 100 steps leaves rewards only a short way to travel.
         short = not replay.any_terminated and replay.age.max() < min(99, self.steps - 1)
-        self.n_step = 1 if c.refine and (short or self.relative_gap < 0.6) else c.n_step
+        self.target_steps = 1 if c.refine and (short or self.relative_gap < 0.6) else c.n_step
         self.next_fit, self.fitted_range = int(1.1 * self.steps), replay.best - replay.worst
 
     def end_episode(self) -> None:
@@ -428,17 +282,26 @@ class Agent(DDPG):
             raise errors.DDPGError("the learning rates have fallen to zero: raise Settings.steps")
         done = self.steps - 1 - max(self.backlog - self.updates, 0)
         share = min(1, (1 - done / c.steps) / c.lr_decay) if c.lr_decay else 1
-        self.critic_lr, self.actor_lr = share * c.critic_lr, share * c.actor_lr
-        if self.updates % c.actor_every:  # the critic needs more steps than the actor does
-            self.actor_lr = 0
-        super().update()
+        if self.steps <= c.warmup:
+            return
+        s, a, y = self.examples(self.replay.draw(c.batch_size, self.rng))
+        dw = self.critic_gradient(s, a, y)
+        if c.weight_decay:  # so that early errors fade
+            self.critic.params *= 1 - share * c.critic_lr * c.weight_decay
+        self.critic_adam.step(self.critic.params, dw, share * c.critic_lr)
+        if self.updates % c.actor_every == 0:  # the critic needs more steps than the actor does
+            self.actor_adam.step(self.actor.params, self.actor_gradient(s), share * c.actor_lr)
+        self.updates += 1
+        if self.updates % c.target_every == 0:
+            polyak(self.target_critic.params, self.critic.params, c.tau)
+            polyak(self.target_actor.params, self.actor.params, c.tau)
 
     def examples(self, rows: Array) -> tuple[Array, Array, Array]:
         """s, a and y for a batch, with any runaways replaced and a rare cost put in."""
         rows, weights = self.runaways.replace(rows, self.replay, self.scale, self.rng), None
         if self.rare_costs.rows:
             rows, weights = self.rare_costs.include(rows, self.rng)
-        b, discount = self.replay.n_step_batch(rows, self.n_step, self.gamma)
+        b, discount = self.replay.n_step_batch(rows, self.target_steps, self.gamma)
         b = Batch(self.scale(b.s), b.a, b.r, self.scale(b.s2), b.terminated)
         y = td_target(self.target_actor, self.target_q, b, discount)
         if weights is not None:  # moving y toward Q multiplies the error, Q − y, by the weight
@@ -454,18 +317,17 @@ class Agent(DDPG):
     def critic_gradient(self, s: Array, a: Array, y: Array) -> Array:
         c = self.settings
         if isinstance(self.value, LogValueScale):
-            dw = log_critic_gradient(self.critic, s, a, y, self.value)
+            dw = log_critic_gradient(self.critic, join(s, a), y, self.value)
         else:
             dw = super().critic_gradient(s, a, (y / self.value.unit).astype(s.dtype))
         if c.critic_l2:
             dw += c.critic_l2 * self.critic.params
-        if c.weight_decay:  # so that early errors fade
-            self.critic.params *= 1 - self.critic_lr * c.weight_decay
         return checks.finite(dw, "critic")
 
     def actor_gradient(self, s: Array) -> Array:
         if weight := self.settings.tanh_penalty * max(self.relative_gap, 0.1):
-            gradient = penalised_actor_gradient(self.actor, self.critic, s, weight)
+            dq_da = partial(action_gradient, self.critic, s)
+            gradient = penalised_actor_gradient(self.actor, s, dq_da, weight)
         else:
             gradient = super().actor_gradient(s)
         return checks.finite(gradient, "actor")
@@ -486,7 +348,7 @@ class Agent(DDPG):
 class Policy:
     """What an agent has learned, without what it needs to learn more. `load` returns one."""
 
-    settings: "Settings"
+    settings: Settings
     spaces: checks.Spaces
     bounds: Bounds
     scale: InputScale
@@ -507,64 +369,6 @@ class Policy:
 
     def save(self, path: disk.PathLike) -> None:
         files.write(path, self)
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The agent's settings: default, allowed values, meaning. Each is also a flag of train.py.
-
-    `__post_init__` works out the automatic ones.
-    """
-
-    seed: int = setting(0, "[0, inf)", "seed of the weights, noise, batches and environment")
-    steps: int = setting(100_000, "[1, 1e12]", "environment steps, warm-up included")
-    warmup: int = automatic(int, "[0, inf)", "first steps, at random: min(2500, steps/10)")
-    hidden: tuple[int, ...] = automatic(tuple, "[1, inf)", "widths of the hidden layers: 64 64")
-    critic_hidden: tuple[int, ...] = automatic(tuple, "[1, inf)", "128 128, unless hidden is given")
-    batch_size: int = setting(96, "[1, inf)", "transitions in each update, m")
-    buffer_size: int = setting(1_000_000, "[1, inf)", "most transitions kept for replay")
-    gamma: float = automatic(float, "[0, 1]", "discount, γ: 1 − 1000/steps, within 0.98 to 0.995")
-    tau: float = setting(0.04, "(0, 1]", "how far the target networks move each time, τ")
-    target_every: int = setting(1, "[1, inf)", "updates between moves of the target networks")
-    actor_lr: float = setting(2e-3, "[0, inf)", "the actor's learning rate")
-    critic_lr: float = setting(2e-3, "[0, inf)", "the critic's learning rate")
-    critic_l2: float = setting(0.0, "[0, inf)", "l2 in the critic's penalty (l2/2)|w|²")
-    noise: str = setting("pink", "pink|gaussian|ou", "exploration; ou is Ornstein-Uhlenbeck")
-    noise_sigma: float = setting(
-        0.75, "[0, inf)", "σ at first; actions span ±1; default ou is 1.9 σ"
-    )
-    noise_theta: float = setting(0.15, "(0, 1]", "how fast ou noise returns to zero")
-    # Additions to plain DDPG, as pink noise is. `--preset plain` turns them all off.
-    normalize: bool = setting(True, "", "standardise observations and scale rewards")
-    lr_decay: float = setting(0.5, "[0, 1]", "last share of the run, in which the rates fall to 0")
-    noise_decay: float = setting(0.8, "[0, 1]", "share of σ that is gone after noise_steps")
-    noise_steps: int = automatic(int, "[1, inf)", "steps in which σ narrows: min(25000, steps)")
-    n_step: int = setting(3, "[1, 100]", "real rewards in the target, before Q′ stands in")
-    layer_norm: bool = setting(False, "", "normalise the critic's hidden layers")
-    weight_decay: float = setting(0.05, "[0, 1]", "shrinks the critic's weights, times its rate")
-    actor_every: int = setting(2, "[1, inf)", "updates between steps of the actor")
-    log_costs: bool = setting(True, "", "the critic learns the logarithm of large costs")
-    clip_values: bool = setting(True, "", "keep Q′ within what the rewards so far can sum to")
-    skip_runaways: bool = setting(True, "", "do not learn from states that have run away")
-    spread_rare_costs: bool = setting(True, "", "spread a rare, huge cost over all the batches")
-    refine: bool = setting(True, "", "near the best rewards, use less noise, n_step and penalty")
-    tanh_penalty: float = setting(1e-3, "[0, inf)", "cost on tanh's input, against saturation")
-
-    def __post_init__(self) -> None:
-        vars(self).update(checked_settings(self, vars(self)))
-        defaults = {
-            "warmup": min(2500, self.steps // 10),
-            "hidden": (64, 64),
-            "critic_hidden": (128, 128) if self.hidden is None else self.hidden,
-            # More experience can support a longer view: γ looks about 1/(1 − γ) steps ahead.
-            "gamma": round(min(max(1 - 1000 / self.steps, 0.98), 0.995), 4),
-            "noise_steps": min(25_000, self.steps),
-        }
-        for name, value in defaults.items():
-            if getattr(self, name) is None:
-                vars(self)[name] = value
-        if self.warmup >= self.steps:
-            raise errors.DDPGError(f"warmup ({self.warmup}) must be less than steps ({self.steps})")
 
 
 class Step(NamedTuple):

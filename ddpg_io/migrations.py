@@ -131,6 +131,7 @@ def from_format_3(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
     """Format 3 had no state of the environment's generator."""
     if "replay.added" in meta["values"]:
         meta["values"] |= {"env_random_state": "", "backlog": 0}
+        meta["values"]["target_steps"] = meta["values"].pop("n_step")
     return meta, old
 
 

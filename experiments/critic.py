@@ -34,8 +34,10 @@ def move(s: Array, a: Array) -> tuple[Array, Array]:
 
 
 class Task:
-    def reset(self, seed: int) -> Any:
-        self.s, self.t = np.random.default_rng(seed).uniform(-1, 1, 2), 0
+    def reset(self, seed: int | None) -> Any:
+        if seed is not None:
+            self.rng = np.random.default_rng(seed)
+        self.s, self.t = self.rng.uniform(-1, 1, 2), 0
         return self.s, {}
 
     def step(self, a: Array) -> Any:

@@ -109,7 +109,7 @@ def _check_copies(agent, rng):
     for name, network in copies.items():
         if "critic" in name:
             twin = copy(agent)
-            twin.actor, twin.critic, twin.critic_lr = actor, network, 0  # so no weight decays
+            twin.actor, twin.critic = actor, network
             check_action_gradient(network, s, a)
             check_the_agents_gradients(twin, s, a, y)
         else:

@@ -1,6 +1,8 @@
 """The update and the exploration, including each slip that is common in tutorials."""
 
+import pickle
 from copy import deepcopy
+from dataclasses import fields, replace
 
 import gymnasium as gym
 import numpy as np
@@ -8,10 +10,10 @@ import pytest
 from gymnasium.utils.seeding import np_random
 from numpy.testing import assert_allclose, assert_array_equal
 
+from ddpg_additions.noise import CorrelatedNoise
 from ddpg_np import (
     DDPG,
     Agent,
-    CorrelatedNoise,
     Settings,
     actor_gradient,
     critic_gradient,
@@ -226,6 +228,25 @@ def test_weight_decay_shrinks_the_critic_alone():
     shrunk = twin.critic.params - agent.critic.params
     assert_allclose(shrunk, 0.5 * agent.settings.critic_lr * before, atol=1e-6)
     assert_allclose(agent.actor.params, twin.actor.params, atol=1e-6)
+
+
+def test_asking_for_a_gradient_changes_nothing():
+    agent = agent_with_experience(**vars(Settings(warmup=0, hidden=(8,))))
+    (s, a, y), before = agent.examples(np.arange(20)), pickle.dumps(agent)
+    assert agent.critic_gradient(s, a, y).any()
+    assert agent.actor_gradient(s).any()
+    assert pickle.dumps(agent) == before
+
+
+@pytest.mark.parametrize("name", ["settings", *(spec.name for spec in fields(Settings))])
+def test_a_setting_cannot_be_assigned_to_an_agent(name):
+    with pytest.raises(DDPGError, match=f"{name} cannot change: choose it in Settings"):
+        setattr(Agent(1, [-1], [1]), name, 0)
+
+
+def test_replacing_the_steps_below_an_automatic_warm_up_says_what_to_do():
+    with pytest.raises(DDPGError, match=r"use Settings\(steps=...\) and not replace"):
+        replace(Settings(), steps=2000)
 
 
 def test_the_critic_is_wider_unless_hidden_is_given():

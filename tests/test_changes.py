@@ -18,7 +18,13 @@ from tests.envs import ROOT, Toy, output_of, train
 from tests.gradcheck import check_agent
 from tests.test_docs import example
 
-CORE = ["nn", "replay", "ddpg_io", "ddpg_scale", "ddpg_np"]  # each may import only those before it
+CORE = [
+    "nn",
+    "replay",
+    "ddpg_io",
+    "ddpg_additions",
+    "ddpg_np",
+]  # each imports only earlier ones
 
 
 def learn(agent, steps=60):
@@ -32,8 +38,9 @@ def small(kind=Agent):
 
 
 def test_the_core_trains_saves_and_loads_with_numpy_alone():
-    shutil.copytree(ROOT / "ddpg_io", "ddpg_io")  # `python -c` looks in the working directory first
-    for name in {*CORE} - {"ddpg_io"}:
+    for name in "ddpg_io", "ddpg_additions":  # `python -c` looks in the working directory first
+        shutil.copytree(ROOT / name, name)
+    for name in "nn", "replay", "ddpg_np":
         shutil.copy(ROOT / f"{name}.py", ".")
     script = """
 import os, sys

@@ -110,4 +110,4 @@ def test_targets_take_one_step_under_a_short_time_limit(length, terminated, n_st
     agent = Agent(1, [-1], [1], Settings(steps=10_000, warmup=200))
     for t in range(1, 201):
         agent.remember([t], [0], t % 2, [t + 1], terminated and t % length == 0, t % length == 0)
-    assert agent.n_step == n_step
+    assert agent.target_steps == n_step

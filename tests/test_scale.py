@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import ddpg_tools
+from ddpg_additions.input_scale import InputScale
+from ddpg_additions.value_scale import LogValueScale, ValueScale
 from ddpg_np import Agent, Settings
-from ddpg_scale import InputScale, LogValueScale, ValueScale
 from nn import Network, mlp
 from tests.envs import Mimic, Toy, train
 

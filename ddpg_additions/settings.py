@@ -1,0 +1,67 @@
+"""The agent's settings: those of plain DDPG, and those that turn the additions on."""
+
+from dataclasses import dataclass
+
+from ddpg_io import errors
+from ddpg_io.settings import automatic, checked_settings, setting
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The agent's settings: default, allowed values, meaning. Each is also a flag of train.py.
+
+    `__post_init__` works out the automatic ones.
+    """
+
+    seed: int = setting(0, "[0, inf)", "seed of the weights, noise, batches and environment")
+    steps: int = setting(100_000, "[1, 1e12]", "environment steps, warm-up included")
+    warmup: int = automatic(int, "[0, inf)", "first steps, at random: min(2500, steps/10)")
+    hidden: tuple[int, ...] = automatic(tuple, "[1, inf)", "widths of the hidden layers: 64 64")
+    critic_hidden: tuple[int, ...] = automatic(tuple, "[1, inf)", "128 128, unless hidden is given")
+    batch_size: int = setting(96, "[1, inf)", "transitions in each update, m")
+    buffer_size: int = setting(1_000_000, "[1, inf)", "most transitions kept for replay")
+    gamma: float = automatic(float, "[0, 1]", "discount, γ: 1 − 1000/steps, within 0.98 to 0.995")
+    tau: float = setting(0.04, "(0, 1]", "how far the target networks move each time, τ")
+    target_every: int = setting(1, "[1, inf)", "updates between moves of the target networks")
+    actor_lr: float = setting(2e-3, "[0, inf)", "the actor's learning rate")
+    critic_lr: float = setting(2e-3, "[0, inf)", "the critic's learning rate")
+    critic_l2: float = setting(0.0, "[0, inf)", "l2 in the critic's penalty (l2/2)|w|²")
+    noise: str = setting("pink", "pink|gaussian|ou", "exploration; ou is Ornstein-Uhlenbeck")
+    noise_sigma: float = setting(
+        0.75, "[0, inf)", "σ at first; actions span ±1; default ou is 1.9 σ"
+    )
+    noise_theta: float = setting(0.15, "(0, 1]", "how fast ou noise returns to zero")
+    # Additions to plain DDPG, as pink noise is. `--preset plain` turns them all off.
+    normalize: bool = setting(True, "", "standardise observations and scale rewards")
+    lr_decay: float = setting(0.5, "[0, 1]", "last share of the run, in which the rates fall to 0")
+    noise_decay: float = setting(0.8, "[0, 1]", "share of σ that is gone after noise_steps")
+    noise_steps: int = automatic(int, "[1, inf)", "steps in which σ narrows: min(25000, steps)")
+    n_step: int = setting(3, "[1, 100]", "real rewards in the target, before Q′ stands in")
+    layer_norm: bool = setting(False, "", "normalise the critic's hidden layers")
+    weight_decay: float = setting(0.05, "[0, 1]", "shrinks the critic's weights, times its rate")
+    actor_every: int = setting(2, "[1, inf)", "updates between steps of the actor")
+    log_costs: bool = setting(True, "", "the critic learns the logarithm of large costs")
+    clip_values: bool = setting(True, "", "keep Q′ within what the rewards so far can sum to")
+    skip_runaways: bool = setting(True, "", "do not learn from states that have run away")
+    spread_rare_costs: bool = setting(True, "", "spread a rare, huge cost over all the batches")
+    refine: bool = setting(True, "", "near the best rewards, use less noise, n_step and penalty")
+    tanh_penalty: float = setting(1e-3, "[0, inf)", "cost on tanh's input, against saturation")
+
+    def __post_init__(self) -> None:
+        vars(self).update(checked_settings(self, vars(self)))
+        defaults = {
+            "warmup": min(2500, self.steps // 10),
+            "hidden": (64, 64),
+            "critic_hidden": (128, 128) if self.hidden is None else self.hidden,
+            # More experience can support a longer view: γ looks about 1/(1 − γ) steps ahead.
+            "gamma": round(min(max(1 - 1000 / self.steps, 0.98), 0.995), 4),
+            "noise_steps": min(25_000, self.steps),
+        }
+        for name, value in defaults.items():
+            if getattr(self, name) is None:
+                vars(self)[name] = value
+        if self.warmup >= self.steps:
+            raise errors.DDPGError(
+                f"warmup ({self.warmup}) must be less than steps ({self.steps}). If you did not "
+                "set it, use Settings(steps=...) and not replace, which keeps the automatic values"
+            )
