@@ -12,21 +12,24 @@ rewards that follow it. θ′ and w′ are slow copies of their weights. For a b
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, fields, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ddpg_additions.fine_tuning import share_of_actors_rate
 from ddpg_additions.input_scale import InputScale
 from ddpg_additions.layer_norm import with_layer_norm
 from ddpg_additions.n_step import EpisodeReplay
-from ddpg_additions.noise import CorrelatedNoise
-from ddpg_additions.rare_costs import RareCosts
+from ddpg_additions.noise import Noise
+from ddpg_additions.rate_decay import RateDecay
+from ddpg_additions.recency import draw_recent
 from ddpg_additions.runaways import RunawayFilter
 from ddpg_additions.settings import Settings as Settings
+from ddpg_additions.smoothing import jitter
 from ddpg_additions.tanh_penalty import penalised_actor_gradient
-from ddpg_additions.value_scale import LogValueScale, ValueScale, gap_to_best, log_critic_gradient
+from ddpg_additions.value_limits import possible_values
+from ddpg_additions.value_scale import ValueScale, discounted_returns
 from ddpg_io import checks, disk, errors, files, stepping
 from ddpg_io.settings import checked_settings
 from nn import Adam, Array, Network, Tanh, constant, mlp, polyak
@@ -170,6 +173,10 @@ class DDPG:
 
 # That is all of DDPG. The rest adds to it, so that one set of defaults learns many tasks.
 
+FIT_SAMPLE = 2000  # rows
+FIT_GROWTH = 1.1  # the factor by which the step count grows between fits
+LAST_FIT = 0.85  # the share of the run after which the scales rest, so that the networks settle
+
 
 class Agent(DDPG):
     """DDPG with the additions that `settings` turns on, and with checks on what it is given."""
@@ -187,16 +194,10 @@ class Agent(DDPG):
         self.settings, self.replay = c, EpisodeReplay(self.replay)
         if c.layer_norm:
             self.critic, self.target_critic = (with_layer_norm(self.critic) for _ in range(2))
-        self.noise_process = CorrelatedNoise(spaces.act_dim, c.noise, c.noise_theta)
-        self.runaways, self.rare_costs = RunawayFilter(), RareCosts()
-        self.scale = InputScale(spaces.obs_dim)
-        self.value = LogValueScale() if c.normalize and c.log_costs else ValueScale()
-        self.next_fit = c.warmup  # the step at which the scales are fitted
-        self.fitted_range: float | None = None  # of the rewards, at the last fit
-        self.relative_gap = 1.0  # `gap_to_best` over the rewards' spread: small when near the best
-        self.episode_steps, self.noise_factor, self.target_steps = 0, 1.0, c.n_step
-        self.env_random_state = ""  # `interact` notes it between episodes, for an exact resume
-        self.backlog = 0  # the steps past the warm-up that were stored before the first update
+        self.scale, self.value = InputScale(spaces.obs_dim), ValueScale()
+        self.noise_process, self.runaways = Noise(spaces.act_dim, c), RunawayFilter()
+        self.rates, self.value_limits, self.actor_share = RateDecay(), list[float](), 1.0
+        self.episode_steps, self.next_fit, self.env_random_state = 0, c.warmup, ""
 
     def __setattr__(self, name: str, value: Any) -> None:
         if (name == "settings" or hasattr(Settings, name)) and "settings" in vars(self):
@@ -211,18 +212,11 @@ class Agent(DDPG):
         return super().mu(self.scale.features(self.spaces.observation(s)))
 
     def noise(self) -> Array:
-        """The noise starts wide, to find rewards, and narrows, to refine the actions.
-
-        Near the best rewards, the right size depends on the task. So after a fifth of the run, each
-        episode (or 1,000 steps) multiplies it by a random factor between `relative_gap` and 1.
-        """
-        c = self.settings
-        sigma = c.noise_sigma * (1 - c.noise_decay * min(1, self.steps / c.noise_steps))
-        if c.refine and self.episode_steps % 1000 == 0 and self.steps >= c.steps / 5:
-            self.noise_factor = max(self.relative_gap, 0.01) ** self.rng.random()
-        return self.noise_factor * sigma * self.noise_process.sample(self.rng)
+        return self.noise_process.draw(self.settings, self.steps, self.episode_steps, self.rng)
 
     def explore(self, s: ArrayLike) -> Array:
+        if self.scale.inherited:  # a policy that is being fine-tuned acts during the warm-up too
+            return self.spaces.note_action(self.bounds.to_env(self.mu(s) + self.noise()))
         return self.spaces.note_action(super().explore(s))
 
     def remember(
@@ -234,103 +228,73 @@ class Agent(DDPG):
         s, a, s2 = self.spaces.transition(s, a, s2)
         r, terminated, truncated = checks.outcome(r, terminated, truncated)
         super().remember(s, a, r, s2, terminated, truncated)
-        self.replay.link_newest_row(self.episode_steps)
-        self.episode_steps += 1
-        if c.normalize and self.fit_is_due():
+        self.replay.link_newest_row(self.episode_steps, self.actor(self.scale.features(s))[:, 0])
+        self.episode_steps = 0 if terminated or truncated else self.episode_steps + 1
+        if c.normalize and self.next_fit <= self.steps <= max(LAST_FIT * c.steps, c.warmup):
             self.fit()
-        if terminated or truncated:
-            self.end_episode()
-
-    def fit_is_due(self) -> bool:
-        """Whenever the steps have grown by a tenth, or the rewards' range a thousandfold."""
-        too_late = self.scale.fitted and self.steps > 0.85 * self.settings.steps  # to relearn
-        reward_range = self.replay.best - self.replay.worst
-        surprised = self.fitted_range is not None and reward_range > 1000 * self.fitted_range
-        return surprised or (self.steps >= self.next_fit and not too_late)
 
     def fit(self) -> None:
-        """Fit to the replay all that depends on the task's units."""
-        c, replay, rows = self.settings, self.replay, np.arange(len(self.replay))
-        r, terminated = replay.r[rows, 0].astype(float), replay.terminated[rows, 0].astype(float)
-        if c.skip_runaways:
-            rows = self.runaways.fit(replay, early=self.steps < c.steps / 2)
-        if c.spread_rare_costs and c.batch_size > 1:
-            self.rare_costs.fit(replay, rows)
+        """Fit all that depends on the task's units, to rows that are drawn as batches are."""
+        c, replay = self.settings, self.replay
+        rows = draw_recent(replay, FIT_SAMPLE, c.recency, self.rng)
+        rows = self.runaways.fit(replay, rows) if c.skip_runaways else rows
         networks = self.actor, self.critic, self.target_actor, self.target_critic
-        self.scale.fit(replay.s, rows, networks if self.scale.fitted and self.steps >= 100 else ())
-        self.value.fit(r[rows], terminated[rows], replay.age[rows] == 0, self.gamma)
-        # A bonus or a fine for ending says nothing about how precise the actions must be.
-        gap, spread = gap_to_best(r[rows]), float(np.std(r[terminated == terminated.min()]))
-        self.relative_gap = gap / spread if c.refine and 0 < gap < spread else 1.0
-        # The noise in a target's later steps biases it. That is not worth it near the best rewards,
-        # or when a time limit of under 100 steps leaves rewards only a short way to travel.
-        short = not replay.any_terminated and replay.age.max() < min(99, self.steps - 1)
-        self.target_steps = 1 if c.refine and (short or self.relative_gap < 0.6) else c.n_step
-        self.next_fit, self.fitted_range = int(1.1 * self.steps), replay.best - replay.worst
-
-    def end_episode(self) -> None:
-        self.noise_process.reset()
-        self.episode_steps = 0
+        self.scale.fit(replay.s[: len(replay)], rows, networks)
+        self.value.fit(discounted_returns(replay, rows, c.gamma), c.log_costs)
+        if self.updates:  # the warm-up's rewards say nothing about the actor
+            self.noise_process.fit(replay.r[rows, 0])
+        if self.scale.inherited:
+            self.actor_share = share_of_actors_rate(replay, rows, self.scale)
+        # Early in fine-tuning, the critic knows of rewards that the replay has not yet seen.
+        if c.clip_values and not (self.scale.inherited and self.steps < FIT_SAMPLE):
+            self.value_limits = possible_values(replay, c.gamma)
+        self.next_fit = int(FIT_GROWTH * self.steps) + 1
 
     @np.errstate(over="ignore", invalid="ignore")  # divergence gets one error, from `finite`
     def update(self) -> None:
-        """The learning rates fall to zero over the end of the run, so that the policy settles."""
+        """Steps 3 to 7, `updates_per_step` times."""
         c = self.settings
-        if not self.updates:
-            self.backlog = self.steps - 1 - c.warmup
-        if c.lr_decay and self.updates > self.backlog == c.steps - 1 - c.warmup:
-            raise errors.DDPGError("the learning rates have fallen to zero: raise Settings.steps")
-        done = self.steps - 1 - max(self.backlog - self.updates, 0)
-        share = min(1, (1 - done / c.steps) / c.lr_decay) if c.lr_decay else 1
-        if self.steps <= c.warmup:
-            return
-        s, a, y = self.examples(self.replay.draw(c.batch_size, self.rng))
-        dw = self.critic_gradient(s, a, y)
-        if c.weight_decay:  # so that early errors fade
-            self.critic.params *= 1 - share * c.critic_lr * c.weight_decay
-        self.critic_adam.step(self.critic.params, dw, share * c.critic_lr)
-        if self.updates % c.actor_every == 0:  # the critic needs more steps than the actor does
-            self.actor_adam.step(self.actor.params, self.actor_gradient(s), share * c.actor_lr)
-        self.updates += 1
-        if self.updates % c.target_every == 0:
-            polyak(self.target_critic.params, self.critic.params, c.tau)
-            polyak(self.target_actor.params, self.actor.params, c.tau)
+        for _ in range(c.updates_per_step if self.steps > c.warmup else 0):
+            share = self.rates.share(c, self.steps, self.updates)
+            s, a, y = self.examples(self.draw_rows(c.batch_size, self.rng))
+            dw = self.critic_gradient(s, a, y)
+            if c.weight_decay:  # so that errors, and what old steps taught, fade
+                self.critic.params *= 1 - share * c.critic_lr * c.weight_decay
+            self.critic_adam.step(self.critic.params, dw, share * c.critic_lr, c.adam_beta2)
+            if self.updates % c.actor_every == 0:
+                sigma = c.smoothing * self.noise_process.quiet_sigma(c, self.steps)
+                dtheta = self.actor_gradient(s, jitter(a, sigma, self.rng))
+                rate = share * self.actor_share * c.actor_lr
+                self.actor_adam.step(self.actor.params, dtheta, rate, c.adam_beta2)
+            self.updates += 1
+            if self.updates % c.target_every == 0:
+                polyak(self.target_critic.params, self.critic.params, c.tau)
+                polyak(self.target_actor.params, self.actor.params, c.tau)
+
+    def draw_rows(self, m: int, rng: np.random.Generator) -> Array:
+        enough = int(m / self.runaways.kept_share)
+        rows = draw_recent(self.replay, enough, self.settings.recency, rng)
+        return self.runaways.keep(m, self.replay, rows, self.scale)
 
     def examples(self, rows: Array) -> tuple[Array, Array, Array]:
-        """s, a and y for a batch, with any runaways replaced and a rare cost put in."""
-        rows, weights = self.runaways.replace(rows, self.replay, self.scale, self.rng), None
-        if self.rare_costs.rows:
-            rows, weights = self.rare_costs.include(rows, self.rng)
-        b, discount = self.replay.n_step_batch(rows, self.target_steps, self.gamma)
+        b, discount = self.replay.n_step_batch(rows, self.settings.n_step, self.gamma)
         b = Batch(self.scale(b.s), b.a, b.r, self.scale(b.s2), b.terminated)
-        y = td_target(self.target_actor, self.target_q, b, discount)
-        if weights is not None:  # moving y toward Q multiplies the error, Q − y, by the weight
-            y = weights * y + (1 - weights) * self.value.q(self.critic(join(b.s, b.a)))
-        return b.s, b.a, y
+        return b.s, b.a, td_target(self.target_actor, self.target_q, b, discount)
 
     def target_q(self, x: Array) -> Array:
         q = self.value.q(self.target_critic(x))
-        if self.settings.clip_values and self.fitted_range is not None:
-            return q.clip(*self.replay.possible_values(self.gamma))
-        return q
+        return q.clip(self.value_limits[0], self.value_limits[1]) if self.value_limits else q
 
     def critic_gradient(self, s: Array, a: Array, y: Array) -> Array:
-        c = self.settings
-        if isinstance(self.value, LogValueScale):
-            dw = log_critic_gradient(self.critic, join(s, a), y, self.value)
-        else:
-            dw = super().critic_gradient(s, a, (y / self.value.unit).astype(s.dtype))
-        if c.critic_l2:
-            dw += c.critic_l2 * self.critic.params
-        return checks.finite(dw, "critic")
+        dw, l2 = self.value.critic_gradient(self.critic, join(s, a), y), self.settings.critic_l2
+        return checks.finite(dw + l2 * self.critic.params if l2 else dw, "critic")
 
-    def actor_gradient(self, s: Array) -> Array:
-        if weight := self.settings.tanh_penalty * max(self.relative_gap, 0.1):
-            dq_da = partial(action_gradient, self.critic, s)
-            gradient = penalised_actor_gradient(self.actor, s, dq_da, weight)
-        else:
-            gradient = super().actor_gradient(s)
-        return checks.finite(gradient, "actor")
+    def actor_gradient(self, s: Array, offset: Array | float = 0) -> Array:
+        def dq_da(a: Array) -> Array:
+            return action_gradient(self.critic, s, (a + offset).clip(-1, 1))
+
+        dtheta = penalised_actor_gradient(self.actor, s, dq_da, self.settings.tanh_penalty)
+        return checks.finite(dtheta, "actor")
 
     @property
     def policy(self) -> "Policy":
@@ -391,7 +355,7 @@ def interact(agent: Agent, env: Any) -> Iterator[Step]:
     number = agent.steps + 1  # of the step under way
     with errors.prefix_errors(lambda: f"step {number}"):
         while agent.steps < steps:
-            agent.end_episode()  # 8. start afresh, even if the last episode was broken off
+            agent.episode_steps = 0  # 8. start afresh, even if the last episode was broken off
             s = checked.next_episode(2**30 + (offset + agent.steps) % 2**30, agent.env_random_state)
             terminated, truncated, agent.env_random_state = False, False, ""
             while not (terminated or truncated or agent.steps == steps):

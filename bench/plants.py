@@ -1,14 +1,11 @@
 """Linear plants with quadratic costs, whose best controller is known.
 
 A figure is the final noise-free policy's cost over that controller's, on the same 20 starts, so 1
-is the goal. Any other flag goes to the training.
+is the goal.
 """
 
-import importlib
-import tempfile
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import partial
 from statistics import median
 from typing import Any
 
@@ -16,9 +13,8 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ddpg_tools import train
-from ddpg_tools.cli import Parser, parse, positive, whole
-from ddpg_tools.display import print_table
+from bench import known
+from ddpg_tools.cli import positive
 from ddpg_tools.errors import report_errors
 from ddpg_tools.scoring import FIRST_SEED
 from nn import Array
@@ -128,9 +124,9 @@ def random_plant(number: int) -> Plant:
     return replace(plant, length=length, limit=limit, noise=noise, units=units)
 
 
-def cost_ratio(act: Callable[[Array], Any], plant: Plant) -> float:
+def cost_ratio(act: known.Act, plant: Plant, starts: int = 20) -> float:
     ours = best = 0.0
-    for seed in range(FIRST_SEED, FIRST_SEED + 20):
+    for seed in range(FIRST_SEED, FIRST_SEED + starts):
         s, _ = plant.reset(seed=seed)
         for _ in range(plant.length):
             s = plant.step(act(s))[0]
@@ -142,45 +138,17 @@ def cost_ratio(act: Callable[[Array], Any], plant: Plant) -> float:
     return ours / best
 
 
-def trial(plant: Plant, seed: int, peer: str | None, options: dict[str, Any]) -> float:
-    if peer:
-        return cost_ratio(train_peer(peer, plant, seed, options["steps"]), plant)
-    with tempfile.TemporaryDirectory() as out:
-        policy = train(plant, out=out, seed=seed, quiet=True, eval_every=0, **options).policy
-    return cost_ratio(policy.act, plant)
-
-
-def train_peer(name: str, plant: Plant, seed: int, steps: int) -> Callable[[Array], Any]:
-    """Stable-Baselines3 on its defaults. Its DDPG has no noise by default, so it gets 0.1."""
-    sb3, size = importlib.import_module("stable_baselines3"), plant.b.shape[1]
-    noise = sb3.common.noise.NormalActionNoise(np.zeros(size), np.full(size, 0.1))
-    options = {"action_noise": noise} if name == "DDPG" else {}
-    model = getattr(sb3, name)("MlpPolicy", plant, seed=seed, device="cpu", **options).learn(steps)
-    return lambda s: model.predict(s, deterministic=True)[0]
-
-
 def main() -> None:
-    flags = Parser(prog="python -m bench.plants", description=__doc__, allow_abbrev=False)
-    add = flags.add_argument
-    add("--random", type=positive, metavar="N", help="N random plants, in place of the eight")
-    add("--peer", choices=["DDPG", "SAC"], help="train Stable-Baselines3 instead")
-    add("--seeds", type=positive, default=5, help="(default: %(default)s)")
-    add("--first-seed", type=whole, default=0, help="0 to report; 100 and up to tune (default: 0)")
-    add("--jobs", type=positive, default=1, help="runs at once (default: 1)")
-    args, passed_on = flags.parse_known_args()
-    plants = {f"random {i}": random_plant(i) for i in range(args.random or 0)} or PLANTS
-    seeds, options = range(args.first_seed, args.first_seed + args.seeds), parse(passed_on)
-    with ProcessPoolExecutor(args.jobs) as pool:
-        jobs = {
-            name: [
-                pool.submit(trial, plant, s, args.peer, {"steps": 20_000} | options) for s in seeds
-            ]
-            for name, plant in plants.items()
-        }
-        ratios = {name: [job.result() for job in jobs[name]] for name in plants}
-    ratios["all"] = [x for row in ratios.values() for x in row]
-    rows = [[name, f"{median(x):.3g}", f"{max(x):.3g}"] for name, x in ratios.items()]
-    print_table(["plant", "median", "worst"], rows)
+    flags = known.parser("plants", __doc__)
+    flags.add_argument("--random", type=positive, metavar="N", help="N random plants instead")
+    count = flags.parse_known_args()[0].random or 0
+    plants = {f"random-{i}": random_plant(i) for i in range(count)} or PLANTS
+    cases = {
+        name: known.Case(partial(replace, plant), 20_000, partial(cost_ratio, plant=plant))
+        for name, plant in plants.items()
+    }
+    ratios = known.run(cases, flags)
+    print(f"Over all runs: median {median(ratios):.3g}, worst {max(ratios):.3g}")
 
 
 if __name__ == "__main__":

@@ -7,9 +7,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nn import Array, Network
+from nn import Array, Dense, Network
 
-SAMPLE = 2000  # readings are enough to fit an input that varies often
+TRUSTED = 0.97  # the share of an input's readings that lie within its reach; the rest may be false
+REACH = 1.7  # the reach once scaled, at which a uniform input has unit variance
+LIMIT = 10  # on a scaled input
+LARGEST_CHANGE = 1.5  # the factor by which one fit may change a first layer's weights
 
 
 class InputScale:
@@ -18,7 +21,7 @@ class InputScale:
     def __init__(self, obs_dim: int) -> None:
         self.shift, self.gain = np.zeros((obs_dim, 1), "f4"), np.ones((obs_dim, 1), "f4")
         self.low, self.high = np.array(-3e38, "f4"), np.array(3e38, "f4")
-        self.fitted = False
+        self.fitted = self.inherited = False
 
     def __call__(self, s: Array) -> Array:
         x = s - self.shift
@@ -29,21 +32,26 @@ class InputScale:
         """One observation as the networks see it: a scaled batch of one."""
         return self(observation.astype(np.float32)[:, None])
 
-    def fit(self, states: Array, rows: Array, trained: Sequence[Network]) -> None:
-        """Fit to these rows of `states`, and adjust the `trained` networks to the new scale."""
+    def fit(self, states: Array, rows: Array, networks: Sequence[Network]) -> None:
+        """Fit to these rows of `states`, and adjust the networks to the new scale."""
         old_shift, old_gain = self.shift[:, 0].copy(), self.gain[:, 0].copy()
-        chosen = np.random.default_rng(0).choice(rows, min(len(rows), SAMPLE), replace=False)
-        for i, sample in enumerate(np.sort(states[chosen].T).astype(float, order="C")):
-            middle = sample[len(sample) // 2]  # the median
-            rarely_varies = np.count_nonzero(sample != middle) < 100
-            if reach := usual_reach((states[rows, i] if rarely_varies else sample) - middle):
-                self.shift[i] = sample.clip(middle - reach, middle + reach).mean()
-                self.gain[i] = 1.7 / reach  # at 1.7, a uniform input has unit variance
-            elif not (self.fitted and self.gain[i]):  # it has never varied, so ignore it
-                self.shift[i], self.gain[i] = middle, 0
-        self.low[...], self.high[...], self.fitted = -5, 5, True
-        for network in trained:
+        for i, sample in enumerate(states[rows].T.astype(float, order="C")):
+            middle = np.median(sample)
+            size = reach(sample - middle)
+            if not (self.fitted and self.gain[i]):  # look in every row, as a flag may be rare
+                varies = np.count_nonzero(states[:, i] != middle) > 1
+                size = varies * (size or reach(states[:, i] - middle))
+                self.shift[i], self.gain[i] = middle, 0  # until it varies, it is ignored
+            elif self.inherited:  # a few episodes show too little of a range to narrow it by
+                outgrown = reach(sample - self.shift[i]) * self.gain[i, 0] > LIMIT / 2
+                size = outgrown * max(size, REACH / self.gain[i, 0])
+            if size:
+                self.shift[i], self.gain[i] = middle, REACH / size
+        for network in networks if self.fitted else ():
             self.adjust_first_layer(network, old_shift, old_gain)
+            if self.gain.any() and not old_gain.any():
+                restart(network)
+        self.low[...], self.high[...], self.fitted = -LIMIT, LIMIT, True
 
     def adjust_first_layer(self, network: Network, old_shift: Array, old_gain: Array) -> None:
         """Change the first layer so that the network computes from s what it did before.
@@ -53,19 +61,20 @@ class InputScale:
         """
         W, gain = network.layers[0].params[0], self.gain[:, 0]
         slope = np.divide(old_gain, gain, out=np.ones_like(gain), where=old_gain > 0)
-        offset = ((self.shift[:, 0] - old_shift) * old_gain).clip(-5, 5)
+        offset = ((self.shift[:, 0] - old_shift) * old_gain).clip(-LIMIT, LIMIT)
         W[:, -1] += W[:, : len(gain)].dot(offset)
-        W[:, : len(gain)] *= slope.clip(1 / 1.5, 1.5)
+        W[:, : len(gain)] *= slope.clip(1 / LARGEST_CHANGE, LARGEST_CHANGE) * (old_gain > 0)
 
 
-def usual_reach(deviations: Array) -> float:
-    """How far an input goes from its median, leaving out false readings. 0 if it never does.
+def restart(network: Network) -> None:
+    """New weights, for a network that has had no input at all: most of its units will have died."""
+    *hidden, last = (layer.params[0] for layer in network.layers if type(layer) is Dense)
+    for W in hidden:
+        W[:] = Dense(W.shape[1] - 1, len(W), np.random.default_rng(W.size)).params[0]
+    last[:, :-1] = 0
 
-    Only the readings that differ from the median count, so that a rare flag keeps its size.
-    """
-    sizes = np.sort(np.abs(deviations[np.abs(deviations) > 1e-30]))
-    # Among the farthest tenth, distrust all that lie beyond a 30-fold jump, as −9999 would.
-    jumps = np.flatnonzero(sizes[1:] > 30 * sizes[:-1])
-    count = min(jumps[jumps >= 0.9 * len(sizes) - 1] + 1, default=len(sizes))
-    # Of the others, distrust the farthest 1% and one more.
-    return float(sizes[count - 2 - count // 100]) if count > 1 else 0.0
+
+def reach(deviations: Array) -> float:
+    """How far an input goes. Zero deviations do not count, so that a rare flag keeps its size."""
+    sizes = np.sort(np.abs(deviations[np.abs(deviations) > 1e-30]))  # float32 cannot scale less up
+    return float(sizes[int(TRUSTED * (len(sizes) - 1))]) if len(sizes) else 0.0

@@ -1,26 +1,55 @@
-"""Without correlated noise, random pushes cancel out, and a distant reward is never found."""
+"""Without this, exploration has one size and no memory.
+
+Independent pushes cancel out, so a distant reward is never found. And noise that is wide enough
+to find a reward drowns the detail that a precise controller has to learn.
+"""
 
 import numpy as np
 
+from ddpg_additions.settings import Settings
+from ddpg_additions.value_scale import HIGH
 from nn import Array
 
+PINK_PULLS = [1.0, 0.5, 0.03]
+LOUD_SHARE = 1 / 3  # of the episodes
+QUIET_FROM = 0.3  # the share of the run after which the other episodes become quieter
+LONGEST_STRETCH = 1000  # steps of one episode, before it draws again whether to be loud
 
-class CorrelatedNoise:
-    """Noise that keeps pushing one way for a while, since some tasks need a sustained push.
 
-    It sums Ornstein-Uhlenbeck processes, x ← (1 − pull) x + ε. A pull of 1 is Gaussian noise.
+class Noise:
+    """A sum of Ornstein-Uhlenbeck processes, x ← (1 − pull) x + ε. A pull of 1 is Gaussian noise.
+
     Pink noise sums a fast, a medium and a slow process, each with a third of a unit variance.
     """
 
-    def __init__(self, dim: int, kind: str, ou_pull: float) -> None:
-        pulls = {"gaussian": [1.0], "ou": [ou_pull], "pink": [1.0, 0.5, 0.03]}[kind]
+    def __init__(self, dim: int, c: Settings) -> None:
+        pulls = {"gaussian": [1.0], "ou": [c.noise_theta], "pink": PINK_PULLS}[c.noise]
         self.keep = 1 - np.array(pulls)[:, None]
-        self.weights = np.sqrt((1 - self.keep[:, 0] ** 2) / 3) if kind == "pink" else np.ones(1)
+        self.weights = np.sqrt((1 - self.keep[:, 0] ** 2) / 3) if c.noise == "pink" else np.ones(1)
         self.x = np.zeros((len(pulls), dim))
+        self.factor = 1.0  # of σ, in this episode
+        self.evenness = 1.0  # near 0 if most rewards are close to a high one, and a few far below
 
-    def sample(self, rng: np.random.Generator) -> Array:
-        self.x = self.keep * self.x + rng.standard_normal(self.x.shape)
-        return self.weights.dot(self.x)
+    def draw(self, c: Settings, step: int, age: int, rng: np.random.Generator) -> Array:
+        """The noise at this step of the run, and this `age` of the episode."""
+        if c.quiet_noise < 1 and age % LONGEST_STRETCH == 0:
+            self.factor = 1.0 if rng.random() < LOUD_SHARE else self.quiet_factor(c, step)
+        self.x = (self.keep * self.x if age else 0) + rng.standard_normal(self.x.shape)
+        return self.factor * loud_sigma(c, step) * self.weights.dot(self.x)
 
-    def reset(self) -> None:
-        self.x = np.zeros_like(self.x)
+    def quiet_factor(self, c: Settings, step: int) -> float:
+        """It falls to `quiet_noise` over the run, or sooner if most steps are near the best."""
+        scheduled = c.quiet_noise ** ((step / c.steps - QUIET_FROM) / (1 - QUIET_FROM))
+        return max(min(scheduled, self.evenness), c.quiet_noise)
+
+    def quiet_sigma(self, c: Settings, step: int) -> float:
+        return loud_sigma(c, step) * self.quiet_factor(c, step)
+
+    def fit(self, r: Array) -> None:
+        shortfalls = np.maximum(np.quantile(r, HIGH) - r.astype(float), 0)
+        median, mean = float(np.median(shortfalls)), float(shortfalls.mean())
+        self.evenness = median / mean if median < mean else 1.0
+
+
+def loud_sigma(c: Settings, step: int) -> float:
+    return c.noise_sigma * (1 - c.noise_decay * min(1, step / c.noise_steps))

@@ -4,46 +4,37 @@ import numpy as np
 
 from ddpg_additions.input_scale import InputScale
 from ddpg_additions.n_step import EpisodeReplay
+from ddpg_additions.value_scale import HIGH
 from nn import Array
 from replay import columns
 
+RUNAWAY = 300  # times the mean shortfall of an episode's first steps
+FIRST_STEPS = 3
+
 
 class RunawayFilter:
-    """Finds the steps in which an unstable plant has run away. They would swamp all the others.
-
-    It judges a step by the rewards before it and never by its own, which would bias Q.
-    """
+    """It judges a step by the reward before it and never by its own, which would bias Q."""
 
     def __init__(self) -> None:
-        self.floor = -3e38  # a reward below this is out of all proportion to a good episode's
-        self.kept_share = 1.0
+        self.floor, self.kept_share = -3e38, 1.0
 
-    def fit(self, replay: EpisodeReplay, early: bool) -> Array:
-        """Set the floor, and return the rows that are not runaways."""
-        rows = np.arange(len(replay))
-        gaps, starts = replay.gaps(rows), rows[replay.age[rows] == 0]
-        if len(starts) and gaps.any():
-            usual = max(np.median(gaps[starts]), np.quantile(gaps[gaps > 0], 0.05))
-            if not early:  # by now, a cost that nearly every episode has is part of the task
-                usual = max(usual, np.quantile(np.maximum.reduceat(gaps, starts), 0.1))
-            self.floor = max(float(replay.best - 30 * usual), -3e38)
+    def fit(self, replay: EpisodeReplay, rows: Array) -> Array:
+        """Set the floor, and return those of `rows` that are not suspects."""
+        first = replay.r[np.flatnonzero(replay.age[: len(replay)] < FIRST_STEPS)].astype(float)
+        if len(first):
+            high = max(np.quantile(replay.r[rows], HIGH), np.quantile(first, HIGH))
+            shortfall = float(high - first.mean())
+            self.floor = max(float(high) - RUNAWAY * shortfall, -3e38) if shortfall > 0 else -3e38
         kept = rows[~self.suspects(replay, rows)]
-        self.kept_share = max(len(kept) / len(rows), 0.05)
+        self.kept_share = len(kept) / len(rows) or 1.0
         return kept if len(kept) else rows
 
     def suspects(self, replay: EpisodeReplay, rows: Array) -> Array:
-        """Whether the rewards were below the floor both one step and five steps earlier."""
-        before = replay.r.take([rows - 1, rows - 5], mode="wrap")
-        return (before.max(axis=0) < self.floor) & (replay.age[rows] >= 5)
+        return (replay.r.take(rows - 1) < self.floor) & (replay.age.take(rows) >= FIRST_STEPS)
 
-    def replace(
-        self, rows: Array, replay: EpisodeReplay, scale: InputScale, rng: np.random.Generator
-    ) -> Array:
-        """As many rows, with no suspect whose state is also too far out for the networks to see."""
-        if replay.worst >= self.floor:
-            return rows
-        more = replay.draw(int(len(rows) * (1 / self.kept_share - 1)), rng)
-        drawn = np.concatenate((rows, more))
-        far = self.suspects(replay, drawn)
-        far[far] = np.abs(scale(columns(replay.s, drawn[far]))).max(axis=0) >= scale.high
-        return rows if far.all() else np.resize(drawn[~far], len(rows))
+    def keep(self, m: int, replay: EpisodeReplay, rows: Array, scale: InputScale) -> Array:
+        """m of `rows`, with no suspect whose state is also too far out for the networks to see."""
+        if (far := self.suspects(replay, rows)).any():
+            far[far] = np.abs(scale(columns(replay.s, rows[far]))).max(axis=0) >= scale.high
+            return np.resize(rows if far.all() else rows[~far], m)
+        return rows[:m]

@@ -1,78 +1,61 @@
-"""Without this, the critic can learn only rewards that happen to be near 1 in size."""
+"""Without this, the critic learns only values near 1 in size, and none of them precisely.
+
+Far from the goal, costs (negative rewards) are thousands of times those near it. A critic that is
+linear in those costs has no precision left for the states that a good policy visits.
+"""
 
 import numpy as np
 
+from ddpg_additions.n_step import EpisodeReplay
 from nn import Array, Network
+
+HIGH = 0.9  # the quantile of rewards or returns that counts as a high one
+DEEPEST, LARGEST_ERROR = -60.0, 1e6  # past these, sinh z and the gradient would overflow
 
 
 class ValueScale:
-    """Q = unit × z, for the critic's output z."""
+    """Q = centre + unit × z, for the critic's output z. If `log`, sinh z replaces a negative z."""
 
     def __init__(self) -> None:
-        self.unit = 1.0
+        self.centre, self.unit, self.log = 0.0, 1.0, False
 
     def q(self, z: Array) -> Array:
-        return self.unit * z
+        if self.log:
+            z = z.astype(float)
+            z = np.maximum(z, 0) + np.sinh(z.clip(DEEPEST, 0))
+        return self.centre + self.unit * z
 
-    def fit(self, r: Array, terminated: Array, first: Array, gamma: float) -> None:
-        """Fit to the rewards r. `first` marks those of an episode's first step."""
-        # Rewards of about a tenth of the unit keep z near the size of a new network's outputs.
-        if (size := float(np.sqrt(np.mean(r * r)))) > 1e-35:
-            self.unit = 10 * size
-
-
-class LogValueScale(ValueScale):
-    """Q = centre + unit × (z if z > 0, and sinh z otherwise), so z is the logarithm of large costs.
-
-    Far from the goal, costs (negative rewards) are thousands of times those near it. A critic that
-    is linear in those costs has no precision left for the states that a good policy visits.
-    """
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.centre = 0.0
-
-    def q(self, z: Array) -> Array:
-        z = z.astype(float)
-        return self.centre + self.unit * (np.maximum(z, 0) + np.sinh(_negative_part(z)))
-
-    def slope(self, z: Array) -> Array:
+    def slope(self, z: Array) -> Array | float:
         """dQ/dz."""
-        return self.unit * np.cosh(_negative_part(z.astype(float)))
+        return self.unit * np.cosh(z.astype(float).clip(DEEPEST, 0)) if self.log else self.unit
 
-    def fit(self, r: Array, terminated: Array, first: Array, gamma: float) -> None:
-        """The centre is the value of earning a good reward at every step."""
-        ending = 1 - gamma * (1 - terminated)  # a constant Q needs the reward `ending` × Q
-        good = min(r.max(), np.quantile(r, 0.75) + r.std())
-        self.centre = float(good / max(ending.mean(), 1 / len(r) if gamma == 1 else 0))
-        # The spread of what is left to learn: the errors of a critic that always says `centre`.
-        spread = float(np.std(r - ending * self.centre))
-        # The unit is smaller where many rewards are close to the best. But it stays large enough
-        # for the critic to attend to a first step's cost, and to the value that terminating loses.
-        start = np.median(r.max() - r[first]) if first.any() else 0
-        detail = max(gap_to_best(r), start / 10, float(np.std(ending * self.centre))) or spread
-        size = min(spread, detail) if spread > 1e-7 * abs(good) else abs(good)
-        if size > 1e-35:
-            self.unit = 10 * float(size)
+    def fit(self, returns: Array, log: bool) -> None:
+        """The centre is a high return, and the unit a typical return's distance from it."""
+        self.centre, self.log = float(np.quantile(returns, HIGH)), log
+        above = returns - self.centre
+        unit = max(np.median(np.abs(above)), np.maximum(above, 0).std())  # a rare bonus must fit
+        if unit <= np.spacing(np.float32(abs(self.centre))):  # nearly all returns are equal
+            unit = max(above.std(), abs(self.centre))
+        self.unit = float(unit) or self.unit
 
+    def critic_gradient(self, critic: Network, x: Array, y: Array) -> Array:
+        """∇w of (1/m) Σ (Q − y)² / (dQ/dz)², with y and the divisor held constant.
 
-def _negative_part(z: Array) -> Array:
-    return z.clip(-60.0, 0.0)  # past −60, sinh would soon overflow
-
-
-def gap_to_best(r: Array) -> float:
-    """The lower quartile of how far the other rewards fall short of the best. 0 if none does."""
-    gaps = r.max() - r
-    gaps = gaps[gaps > 1e-7 * abs(r.max())]  # any less is float32's rounding
-    return float(np.quantile(gaps, 0.25)) if len(gaps) else 0.0
+        The divisor makes the error relative where costs are large. It depends on the prediction
+        and not on y, so the best Q is still the mean of y, and a rare loss counts in full.
+        """
+        z, tape = critic.forward(x)
+        error = ((self.q(z) - y) / self.slope(z)).clip(-LARGEST_ERROR, LARGEST_ERROR)
+        return critic.param_gradient(tape, (2 / z.size * error).astype(z.dtype))
 
 
-def log_critic_gradient(critic: Network, x: Array, y: Array, value: LogValueScale) -> Array:
-    """∇w of (1/m) Σ (Q − y)² / (dQ/dz)², with y and the divisor held constant.
-
-    The divisor makes the error relative where costs are large. It depends on the prediction and
-    not on y, so the best Q is still the mean of y, and a rare loss counts in full.
-    """
-    z, tape = critic.forward(x)
-    error = ((value.q(z) - y) / value.slope(z)).clip(-1e6, 1e6)  # or it overflows
-    return critic.param_gradient(tape, (2 / z.size * error).astype(z.dtype))
+def discounted_returns(replay: EpisodeReplay, rows: Array, gamma: float) -> Array:
+    """The return that followed each of `rows`. Past a time limit, their median reward goes on."""
+    size, returns = len(replay), [0.0] * len(replay)
+    r, continues = replay.r[:size, 0].tolist(), replay.continues[:size].tolist()
+    later_value = replay.horizon(gamma) * float(np.median(replay.r[rows]))
+    beyond = (later_value * (1.0 - replay.terminated[:size, 0].astype(float))).tolist()
+    for row in (np.arange(replay.added - 1, replay.added - size - 1, -1) % size).tolist():
+        after = returns[(row + 1) % size] if continues[row] else beyond[row]
+        returns[row] = r[row] + gamma * after
+    return np.array(returns)[rows]

@@ -1,6 +1,7 @@
 """Each released file format, turned into the next one. tests/format-N holds their fixtures."""
 
 import math
+from collections import ChainMap
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,16 +12,12 @@ from nn import Array
 
 Saved = tuple[dict[str, Any], Mapping[str, Array]]
 BLOCK_BYTES = 4_000_000
-# Settings that older formats lack, at the values that keep a run's recipe as it began.
-NOT_IN_FORMAT_1: dict[str, Any] = {"noise_decay": 0, "weight_decay": 0}
-NOT_IN_FORMAT_2: dict[str, Any] = {
-    "actor_every": 1,
-    "log_costs": False,
-    "clip_values": False,
-    "skip_runaways": False,
-    "spread_rare_costs": False,
-    "refine": False,
-}
+OLD_RECIPE = """replay.worst replay.best replay.any_terminated rare_costs.rows rare_costs.share
+fitted_range relative_gap noise_factor n_step"""
+REMOVED_SETTINGS = "refine", "spread_rare_costs"
+# The settings that older formats lack take today's defaults. A run without additions takes these.
+ADDITIONS_OFF = {"noise_decay": 0, "weight_decay": 0, "actor_every": 1, "recency": 0}
+ADDITIONS_OFF |= {"quiet_noise": 1, "smoothing": 0, "adam_beta2": 0.999}
 
 
 def blocks_of(rows: Array) -> dict[int, Array]:
@@ -31,14 +28,15 @@ def blocks_of(rows: Array) -> dict[int, Array]:
 
 def todays_config(config: dict[str, Any]) -> dict[str, Any]:
     """A run's settings, as saved by any release."""
+    config = {name: x for name, x in config.items() if name not in REMOVED_SETTINGS}
     preset = {"preset": "general"} if config.get("preset") == "auto" else {}
-    return NOT_IN_FORMAT_1 | NOT_IN_FORMAT_2 | config | preset
+    return ({} if config.get("normalize", True) else ADDITIONS_OFF) | config | preset
 
 
 def from_format_1(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
     """Format 1 had flat networks, running statistics, and sums in place of Adam's averages."""
     c, state, count = meta["settings"], meta.get("agent"), meta["scale_count"]
-    c |= {"warmup": min(c["warmup"], c["steps"] - 1), **NOT_IN_FORMAT_1}
+    c["warmup"] = min(c["warmup"], c["steps"] - 1)
     new = {name: old[name] for name in ("action_low", "action_high")}
     obs_dim, act_dim = meta["obs_dim"], int(np.sum(old["action_low"] < old["action_high"]))
     new["scale.shift"] = old["obs_mean"][:, None]
@@ -84,7 +82,6 @@ def from_format_1(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
 def from_format_2(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
     """Format 2 named the tanh penalty as a layer, and held n-step returns in one replay array."""
     values, blocks = meta["values"], [name for name in old if name.startswith("replay.")]
-    meta["settings"] |= NOT_IN_FORMAT_2
     new = {name.replace("noise.", "noise_process."): old[name] for name in old.keys() - blocks}
     for name in {"actor", "target_actor"} & values.keys():
         values[name] = values[name].replace(" Penalty", "")
@@ -93,14 +90,7 @@ def from_format_2(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
         values.pop(f"scale.{name}", None)
     if run := meta.get("run"):
         new |= _one_step_replay(meta, [old[name] for name in blocks])
-        r = np.concatenate([[0], *(x.ravel() for name, x in new.items() if "replay.r." in name)])
-        values |= {"replay.worst": r.min().item(), "replay.best": r.max().item()}
-        values |= {"replay.any_terminated": True, "runaways.floor": -3e38, "runaways.kept_share": 1}
-        values |= {"next_fit": int(1.1 * values["steps"]), "fitted_range": np.ptp(r).item()}
-        values |= {"relative_gap": 1, "noise_factor": 1, "rare_costs.rows": []}
-        values |= {"rare_costs.share": 0, "n_step": meta["settings"]["n_step"]}
         final, evaluated = run.pop("final"), run.pop("evaluated")
-        run["config"] = todays_config(run["config"])
         run["episodes"] = [[x] for x in run.pop("returns")]
         run["scores"] = [(evaluated, {"returns": final or []})] if evaluated else []
         run |= {"baselines": {}, "finished": final is not None, "printed": values["steps"]}
@@ -123,16 +113,27 @@ def _one_step_replay(meta: dict[str, Any], blocks: list[Array]) -> dict[str, Arr
         r[t % count] -= sum(gamma**i * r[(t + i) % count] for i in range(1, lengths[t % count]))
     sums[:, 0] = r
     fields = {"s": s, "a": a, "r": sums, "s2": s2, "terminated": terminated, "continues": continues}
-    fields["age"] = np.zeros(count, np.int32)  # only the additions that are off depend on it
+    starts = np.arange(count) * ~np.roll(continues, 1)
+    fields["age"] = np.arange(count) - np.maximum.accumulate(starts)
     return {f"replay.{name}.{i}": x for name in fields for i, x in blocks_of(fields[name]).items()}
 
 
 def from_format_3(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
-    """Format 3 had no state of the environment's generator."""
-    if "replay.added" in meta["values"]:
-        meta["values"] |= {"env_random_state": "", "backlog": 0}
-        meta["values"]["target_steps"] = meta["values"].pop("n_step")
-    return meta, old
+    """Format 3 kept the state of an older recipe. Today's is fitted afresh, at the next step."""
+    values, settings, added = meta["values"], meta["settings"], {}
+    meta["settings"] = todays_config(settings)
+    values |= {"value.log": "value.centre" in values, "value.centre": values.get("value.centre", 0)}
+    values["scale.inherited"] = False
+    if run := meta.get("run"):
+        run["config"] = todays_config(run["config"])
+        for name in OLD_RECIPE.split():
+            values.pop(name, None)
+        values |= {"runaways.floor": -3e38, "runaways.kept_share": 1, "value_limits": []}
+        values |= {"noise_process.factor": 1, "noise_process.evenness": 1, "rates.backlog": 0}
+        values |= {"next_fit": settings["warmup"], "env_random_state": "", "actor_share": 1}
+        for name in [name for name in old if name.startswith("replay.continues.")]:
+            added[name.replace("continues", "extends")] = np.zeros_like(old[name])
+    return meta, ChainMap(added, old)  # type: ignore[arg-type]  # `old` is read only when needed
 
 
 MIGRATIONS = [from_format_1, from_format_2, from_format_3]

@@ -9,6 +9,9 @@ import numpy as np
 
 from ddpg_io.errors import DDPGError
 
+OTHER_LIBRARIES = dict.fromkeys(["lr", "learning_rate"], "actor_lr and critic_lr")
+OTHER_LIBRARIES["gradient_steps"] = "updates_per_step"
+
 
 def setting(default: Any, allowed: str, meaning: str) -> Any:
     """A field. `allowed` is an interval, "(0, 1]", or choices, "a|b", or "" for any value."""
@@ -28,9 +31,8 @@ def checked_settings(owner: Any, values: Mapping[str, Any]) -> dict[str, Any]:
     for name, value in values.items():
         if name not in specs:
             near = difflib.get_close_matches(name, specs, 1)
-            near = ["actor_lr", "critic_lr"] if name in ("lr", "learning_rate") else near
-            hint = f": try {' and '.join(near)}" if near else ""
-            raise DDPGError(f"there is no setting called {name}{hint}")
+            hint = OTHER_LIBRARIES.get(name, "".join(near))
+            raise DDPGError(f"there is no setting called {name}{hint and ': try '}{hint}")
         kind, allowed = specs[name].metadata["kind"], specs[name].metadata["allowed"]
         if value is None and specs[name].default is None:
             result[name] = value

@@ -1,6 +1,7 @@
 """The command line: flags made from the settings' definitions."""
 
 import argparse
+import re
 from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, NoReturn
@@ -13,7 +14,8 @@ from ddpg_tools.launch import open_run
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"error: {message} (see --help)\n")
+        hint = "try --updates-per-step" if re.search("gradient.steps", message) else "see --help"
+        self.exit(2, f"error: {message} ({hint})\n")
 
 
 def whole(text: str) -> int:

@@ -17,15 +17,7 @@ PRESETS: dict[str, dict[str, Any]] = json.loads(
 EVALUATION = "eval_every", "eval_episodes", "final_episodes", "baseline"
 FREE_ON_RESUME = "steps", "checkpoint_every", *EVALUATION
 # What --init takes from the policy that it fine-tunes.
-INHERITED = (
-    "hidden",
-    "critic_hidden",
-    "layer_norm",
-    "tanh_penalty",
-    "normalize",
-    "log_costs",
-    "gamma",
-)
+INHERITED = "hidden", "critic_hidden", "layer_norm", "normalize", "gamma"
 
 
 @dataclass(frozen=True)
@@ -58,9 +50,10 @@ class Config(Settings):
 
 def new_config(chosen: dict[str, Any], task: str, start: Policy | Agent | None) -> Config:
     """The user's choices, over a fine-tuned policy's, the preset's, the task's and the defaults."""
-    values = PRESETS.get(task, {}) | PRESETS.get(chosen.get("preset", ""), {})
+    values = PRESETS.get(task, {}) | (PRESETS["fine-tuning"] if start else {})
+    values |= PRESETS.get(chosen.get("preset", ""), {})
     if start:
-        values |= {name: getattr(start.settings, name) for name in INHERITED} | {"warmup": 0}
+        values |= {name: getattr(start.settings, name) for name in INHERITED}
     if values.get("warmup", 0) >= (values | chosen).get("steps", Settings.steps):
         values["warmup"] = None  # a short trial run
     return Config(**values | chosen)

@@ -1,7 +1,6 @@
 """How a run is going: the rows of progress.csv, and the scores so far."""
 
 import time
-from copy import copy
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
@@ -74,9 +73,8 @@ class Journal:
         if self.episodes:
             columns = zip(*self.episodes, strict=False)  # from format 2, only returns are known
             row |= zip(EPISODE_COLUMNS, map(fmean, columns), strict=False)
-        observer = copy(agent)  # with a generator of its own, so that watching changes nothing
-        observer.rng = np.random.default_rng(agent.steps)
-        s, a, y = observer.examples(agent.replay.draw(256, observer.rng))
+        rng = np.random.default_rng(agent.steps)  # not the agent's, so watching changes nothing
+        s, a, y = agent.examples(agent.draw_rows(256, rng))
         q = agent.value.q(agent.critic(join(s, a))).astype(float)
         self.seconds, self.episodes = time.monotonic() - self.started, []
         row |= {"step": agent.steps, "eval_return": score, "seconds": self.seconds}

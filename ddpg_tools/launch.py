@@ -164,13 +164,12 @@ def _agent(config: Config, obs_dim: int, low: Any, high: Any) -> Agent:
 def _take_over(agent: Agent, start: Policy | Agent) -> None:
     """Fine-tuning: the saved networks, and the scale on which they learned."""
     start.spaces.require_same(agent.spaces)
-    for name in "normalize", "log_costs":
-        if getattr(agent.settings, name) != (value := getattr(start.settings, name)):
-            raise DDPGError(f"{name} is {value} in the policy to fine-tune")
+    if agent.settings.normalize != start.settings.normalize:
+        raise DDPGError(f"normalize is {start.settings.normalize} in the policy to fine-tune")
     for name in "actor", "critic":
         ours, theirs = getattr(agent, name), getattr(start, name)
         if repr(ours) != repr(theirs):
             raise DDPGError(f"the {name} to fine-tune is {theirs}, but these settings give {ours}")
         ours.params[:] = getattr(agent, f"target_{name}").params[:] = theirs.params
     agent.scale, agent.value = deepcopy((start.scale, start.value))
-    agent.next_fit = 300  # a fit to fewer steps would spoil what the networks know
+    agent.scale.inherited = True

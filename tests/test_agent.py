@@ -10,7 +10,7 @@ import pytest
 from gymnasium.utils.seeding import np_random
 from numpy.testing import assert_allclose, assert_array_equal
 
-from ddpg_additions.noise import CorrelatedNoise
+from ddpg_additions.noise import Noise
 from ddpg_np import (
     DDPG,
     Agent,
@@ -55,9 +55,9 @@ def adam_steps(monkeypatch):
     """The (raw gradient, learning rate) of each Adam step. Adam itself would hide a wrong scale."""
     steps, step = [], Adam.step
 
-    def recorded(self, params, grad, lr):
+    def recorded(self, params, grad, lr, *more):
         steps.append((grad.copy(), lr))
-        step(self, params, grad, lr)
+        step(self, params, grad, lr, *more)
 
     monkeypatch.setattr(Adam, "step", recorded)
     return steps
@@ -249,6 +249,12 @@ def test_replacing_the_steps_below_an_automatic_warm_up_says_what_to_do():
         replace(Settings(), steps=2000)
 
 
+def test_updates_per_step_makes_that_many_each_on_a_new_batch(adam_steps):
+    agent = agent_with_experience(updates_per_step=3, critic_lr=0, actor_lr=0)
+    agent.update()
+    assert (agent.updates, len({grad.tobytes() for grad, _ in adam_steps})) == (3, 6)
+
+
 def test_the_critic_is_wider_unless_hidden_is_given():
     assert (Settings().hidden, Settings().critic_hidden) == ((64, 64), (128, 128))
     assert Settings(hidden=(9,)).critic_hidden == (9,)
@@ -330,9 +336,14 @@ def test_the_loop_yields_what_happened():
 # Exploration
 
 
+def noise_samples(count, dim, **settings):
+    c = Settings(noise_sigma=1, noise_decay=0, quiet_noise=1, **settings)
+    noise, rng = Noise(dim, c), np.random.default_rng(0)
+    return np.array([noise.draw(c, t, t, rng) for t in range(count)])
+
+
 def test_pink_noise_has_unit_variance_and_three_time_scales():
-    noise, rng = CorrelatedNoise(200, "pink", 0), np.random.default_rng(0)
-    x = np.array([noise.sample(rng) for _ in range(2300)])[300:]
+    x = noise_samples(2300, 200, noise="pink")[300:]
     for lag in 0, 1, 10, 50:
         expected = (0**lag + 0.5**lag + 0.97**lag) / 3
         assert np.mean(x[lag:] * x[: len(x) - lag]) == pytest.approx(expected, abs=0.02)
@@ -341,7 +352,7 @@ def test_pink_noise_has_unit_variance_and_three_time_scales():
 @pytest.mark.parametrize(("step", "sigma"), [(20, 0.076), (25, 0.07), (50, 0.04), (99, 0.04)])
 def test_the_noise_narrows_and_then_holds(step, sigma):
     settings = Settings(
-        warmup=20, noise="gaussian", noise_sigma=0.1, noise_decay=0.6, noise_steps=50
+        warmup=20, noise="gaussian", noise_sigma=0.1, noise_decay=0.6, noise_steps=50, quiet_noise=1
     )
     agent = Agent(1, [-1] * 2000, [1] * 2000, settings)
     agent.replay.added = step
@@ -350,8 +361,7 @@ def test_the_noise_narrows_and_then_holds(step, sigma):
 
 @pytest.mark.parametrize("theta", [1, 0.15])
 def test_noise_statistics(theta):
-    noise, rng, n = CorrelatedNoise(2, "ou", theta), np.random.default_rng(0), 20_000
-    x = np.array([noise.sample(rng) for _ in range(n)])
+    x = noise_samples(n := 20_000, 2, noise="ou", noise_theta=theta)
     std = 1 / np.sqrt(1 - (1 - theta) ** 2)
     error = np.sqrt((2 - theta) / theta / n)  # 1/√(number of independent samples)
     assert np.abs(x.mean(axis=0)).max() < 4 * error * std
@@ -367,6 +377,7 @@ def test_exploration_is_the_policy_plus_noise_scaled_to_each_range(noise, memory
     )
     *_, last = (layer for layer in agent.actor.layers if layer.params)
     last.params[0][:, -1] = 0.4, -0.3  # off centre, and unlike its target
+    agent.episode_steps = 1  # or each step would be a first one, with no memory
     x = (np.array([agent.explore([0]) for _ in range(4000)]) - agent.act([0])) / [2, 50]
     fresh = x[1:] - memory * x[:-1]
     assert_allclose(fresh.mean(axis=0), 0, atol=4 * 0.05 / np.sqrt(4000))
@@ -384,18 +395,26 @@ def test_the_warm_up_covers_the_whole_range():
 def test_the_noise_restarts_with_the_episode(terminated, truncated):
     agent = Agent(1, [-1], [1], Settings(warmup=0, noise="ou"))
     agent.remember([0], agent.explore([0]), 0, [1], terminated, truncated)
-    assert agent.noise_process.x.any() != (terminated or truncated)
+    agent.noise_process.x[:] = 1000
+    assert (agent.noise() < 10) == (terminated or truncated)
 
 
-def test_near_the_best_reward_each_episode_draws_a_narrower_noise_but_not_at_first():
-    settings = Settings(steps=10_000, warmup=0, noise="gaussian", noise_sigma=1, noise_decay=0)
-    agent = Agent(1, [-1] * 500, [1] * 500, settings)
+@pytest.mark.parametrize(
+    ("step", "evenness", "quiet"),
+    [(3000, 1, 1), (6500, 1, 0.2), (10_000, 1, 0.04), (1000, 0.1, 0.1), (1000, 1e-9, 0.04)],
+)
+def test_two_episodes_in_three_grow_quiet_and_sooner_if_costs_are_uneven(step, evenness, quiet):
+    c = Settings(steps=10_000, noise="gaussian", noise_sigma=1, noise_decay=0, quiet_noise=0.04)
+    noise, rng = Noise(1000, c), np.random.default_rng(0)
+    noise.evenness = evenness
+    sizes = [np.std(noise.draw(c, step, 0, rng)) for _ in range(600)]
+    assert_allclose(np.quantile(sizes, [0.05, 0.6, 0.73, 0.95]), [quiet, quiet, 1, 1], rtol=0.06)
 
-    def sizes(step, relative_gap):
-        agent.replay.added, agent.relative_gap = step, relative_gap
-        return np.quantile([np.std(agent.noise()) for _ in range(300)], [0, 0.5, 1])
 
-    assert_allclose(sizes(1000, 0.04), [1, 1, 1], rtol=0.2)
-    assert_allclose(sizes(5000, 1), [1, 1, 1], rtol=0.2)
-    assert_allclose(sizes(5000, 0.04), [0.04, 0.2, 1], rtol=0.3)
-    assert_allclose(sizes(5000, 1e-9), [0.01, 0.1, 1], rtol=0.3)
+def test_evenness_is_the_median_shortfall_over_the_mean_whatever_the_best_reward():
+    noise = Noise(1, Settings())
+    for best in 5, 1e9:
+        noise.fit(np.array([best] + [5] * 19 + [4] * 70 + [-88] * 10))
+        assert noise.evenness == pytest.approx(1 / 10)
+    noise.fit(np.zeros(100))
+    assert noise.evenness == 1

@@ -51,6 +51,7 @@ def test_help_gives_every_settings_meaning_and_default(call):
     ("arguments", "cause"),
     [
         ("--gama 0.9", "--gama"),
+        ("--gradient-steps 4", "--updates-per-step"),
         ("--gamma 1.5", "gamma must be a number in [0, 1]"),
         ("--gamma 0,9", "0,9"),
         ("--tau 0", "tau"),
@@ -90,6 +91,8 @@ def test_settings_from_python_are_checked_too():
         train(env_kwargs={"gains": {1: 2}})
     with pytest.raises(DDPGError, match="try actor_lr and critic_lr"):
         train(learning_rate=1e-3)
+    with pytest.raises(DDPGError, match="try updates_per_step"):
+        train(gradient_steps=4)
     assert Settings(steps=1e5, hidden=[4, 4]) == Settings(steps=100_000, hidden=(4, 4))
 
 
@@ -145,7 +148,7 @@ def test_plain_and_paper_have_no_additions(preset):
     assert (c.normalize, c.lr_decay, c.n_step, c.layer_norm, c.tanh_penalty) == (0, 0, 1, 0, 0)
     assert (c.noise_decay, c.weight_decay, c.gamma, c.critic_hidden) == (0, 0, 0.99, c.hidden)
     assert (c.log_costs, c.clip_values, c.skip_runaways, c.actor_every) == (0, 0, 0, 1)
-    assert (c.refine, c.spread_rare_costs, c.noise == "pink") == (0, 0, 0)
+    assert (c.recency, c.smoothing, c.quiet_noise, c.noise == "pink") == (0, 0, 1, 0)
 
 
 def test_the_paper_preset_is_the_papers():

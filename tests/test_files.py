@@ -32,9 +32,12 @@ def test_files_of_format_1_still_open_whole():
 def test_a_checkpoint_of_format_1_learns_on_as_it_did_under_its_own_release():
     with files.read(SAVED / "checkpoint.npz") as (meta, arrays):
         bounds = arrays["action_low"], arrays["action_high"]
-        agent = Agent(3, *bounds, Settings(**meta["settings"] | {"steps": 200}))
+        then = {"steps": 200, "smoothing": 0, "actor_every": 1, "weight_decay": 0}
+        then["adam_beta2"] = 0.999
+        agent = Agent(3, *bounds, Settings(**meta["settings"] | then))
         files.fill(agent, (meta, arrays))
-    agent.replay.draw = lambda m, rng: rng.integers(60, size=m)  # as that release drew them
+    agent.draw_rows = lambda m, rng: rng.integers(60, size=m)  # as that release drew them
+    agent.replay.extends[:] = agent.replay.continues
     for _ in range(10):  # these use the targets, the replay, the generator and Adam's moments
         agent.update()
     s = [0.6, 0.8, -3]
@@ -48,7 +51,7 @@ def test_a_run_of_format_1_resumes_and_shows(call):
     assert ddpg_tools.train(resume="run", steps=70).policy.updates == 50
     assert [row["step"] for row in read_progress(Path("run"))] == [60, 70]
     longer, old = ddpg_tools.train(resume="run", steps=200).policy, load(SAVED / "policy.npz")
-    assert (longer.steps, longer.settings.log_costs) == (200, False)
+    assert (longer.steps, longer.value.log, old.value.log) == (200, True, False)
     assert replace(longer.settings, steps=60) == old.settings
 
 

@@ -50,21 +50,23 @@ def test_it_opens_and_acts_the_same(name, file):
 
 
 @each_run
-def test_its_next_updates_are_the_same(name):
+def test_all_that_its_next_updates_need_is_there(name):
     with files.read(SAVED / name / "checkpoint.npz") as (meta, arrays):
-        agent = Agent(3, [-2], [2], Settings(**meta["settings"] | {"steps": 1000}))
+        then = {"steps": 1000, "recency": 0, "smoothing": 0, "actor_every": 1, "adam_beta2": 0.999}
+        agent = Agent(3, [-2], [2], Settings(**meta["settings"] | then))
         files.fill(agent, (meta, arrays))
+    agent.replay.extends[:] = agent.replay.continues  # that release summed past noisy actions too
     for _ in range(10):  # these use the targets, the replay, the generator and Adam's moments
         agent.update()
     assert_computes(agent, EXPECTED[name]["after_10_updates"])
 
 
 @each_run
-def test_it_resumes_the_same(name):
+def test_it_resumes_under_todays_recipe(name):
     expected = EXPECTED[name]
-    agent = resume(name, steps=expected["steps"] + 10).policy
-    assert agent.updates == expected["updates"] + 10
-    assert_computes(agent, expected["resumed_for_10_steps"])
+    agent = resume(name, steps=2 * expected["steps"]).policy
+    assert agent.updates == expected["updates"] + expected["steps"]
+    assert (agent.value.log, agent.settings.recency) == (True, Settings().recency)
 
 
 @pytest.mark.parametrize("name", ["default", "fine-tuned", "auto"])
@@ -105,8 +107,8 @@ def test_a_saved_policy_acts_the_same_and_gives_the_same_q(run, file):
 def test_a_saved_run_resumes_without_collapsing(run):
     shutil.copytree(ROOT / "tests" / run, "run")
     expected = RUNS[run]
-    result = train(resume="run", steps=expected["steps"] + 1000)
-    assert result.policy.updates == expected["updates"] + 1000
+    result = train(resume="run", steps=expected["steps"] + 3000)
+    assert result.policy.updates == expected["updates"] + 3000
     assert result.score > 1.1 * expected["score"]  # both are negative
 
 

@@ -126,8 +126,8 @@ def test_actor_gradient(case):
 @pytest.mark.parametrize("log_costs", [False, True])
 @for_any_case
 def test_the_losses_with_the_agents_additions(case, log_costs):
-    agent = case.agent(critic_l2=0.3, tanh_penalty=0.3, weight_decay=0, log_costs=log_costs)
-    agent.value.unit, agent.value.centre = 3.0, -2.0
+    agent = case.agent(critic_l2=0.3, tanh_penalty=0.3)
+    agent.value.unit, agent.value.centre, agent.value.log = 3.0, -2.0, log_costs
     agent.actor, agent.critic = case.actor(), case.critic()
     gradcheck.check_the_agents_gradients(agent, case.s, case.a, case.normal(1, case.m))
 

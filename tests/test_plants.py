@@ -6,9 +6,12 @@ import numpy as np
 import pytest
 
 import ddpg_tools
+from bench import suite
+from bench.grid import Model
 from bench.plants import MASS, PLANTS, Plant, cost_ratio, random_plant
 from ddpg_np import Agent, Settings, interact
-from tests.envs import Toy
+from ddpg_tools.config import PRESETS
+from tests.envs import Homing, Toy
 
 
 def learn(env, steps, **settings):
@@ -27,7 +30,7 @@ def test_the_defaults_learn_the_mass_in_a_loop_of_ones_own():
 def test_a_plant_that_runs_away_under_random_actions_is_learned():
     plant = Plant([[1.15]], [[0.5]], [1], [0.1], length=100)
     agent = learn(plant, 6000)
-    assert agent.replay.worst < -1e10
+    assert agent.replay.r.min() < -1e10
     assert cost_ratio(agent.act, plant) < 1.5
 
 
@@ -62,38 +65,66 @@ def test_whether_ending_is_good_follows_the_sign_of_the_users_own_rewards(reward
     assert (learn(env, 800, hidden=(16, 16)).act([0])[0] > 0) == (reward < 0)
 
 
-def test_only_steps_long_after_a_runaway_began_and_out_of_sight_are_skipped():
-    agent = Agent(1, [-1], [1], Settings(steps=10_000, warmup=200))
-    states = [*np.linspace(-1, 1, 21)] * 9 + [*(2.0 ** np.arange(5, 16))]
-    for t, x in enumerate(states):
+def test_only_steps_that_follow_a_dreadful_reward_and_are_out_of_sight_are_skipped():
+    agent = Agent(1, [-1], [1], Settings(steps=10_000, warmup=221))
+    for t, x in enumerate([*np.linspace(-1, 1, 21)] * 10 + [*(2.0 ** np.arange(11))]):
         agent.remember([x], [0], -x * x, [x + 1], False, t % 21 == 20)
-    rows = np.concatenate([np.arange(200)] * 2)
-    kept = agent.runaways.replace(rows, agent.replay, agent.scale, agent.rng)
-    assert len(kept) == 400
-    assert set(range(189 + 5)) <= set(kept) <= set(range(189 + 7))
+    kept = agent.runaways.keep(400, agent.replay, np.arange(221), agent.scale)
+    assert (len(kept), set(kept)) == (
+        400,
+        set(range(210 + 5)),
+    )  # x = 32 is the first to follow −256
 
 
 def test_a_step_is_never_suspected_for_its_own_reward():
     agent = Agent(1, [-1], [1], Settings(steps=10_000, warmup=200))
     for t in range(200):
-        agent.remember([t], [0], -1e6 if t >= 190 else -(t % 7), [t + 1], False, t % 50 == 49)
-    suspects = agent.runaways.suspects(agent.replay, np.arange(200))
-    assert np.flatnonzero(suspects).tolist() == [195, 196, 197, 198, 199]
+        agent.remember([t], [0], -1e6 if t >= 197 else -(t % 7), [t + 1], False, t % 50 == 49)
+    assert np.flatnonzero(agent.runaways.suspects(agent.replay, np.arange(200))).tolist() == [
+        198,
+        199,
+    ]
 
 
-def test_a_shared_rare_loss_keeps_its_weight_in_the_mean():
-    agent, rewards = Agent(1, [-1], [1], Settings(steps=10_000, warmup=400)), -np.arange(400) % 3.0
-    rewards[77] = -40_000
-    for r in rewards:
-        agent.remember([0], [0], r, [0], True, False)
-    assert agent.rare_costs.rows == [77]
-    means = []
-    for _ in range(50):
-        _, _, y = agent.examples(agent.replay.draw(96, agent.rng))
-        q = agent.q([0], [0])
-        means.append(q + np.sum(y - q) / 95)  # the first row stands for a share of the other 95
-    assert np.mean(means) == pytest.approx(rewards.mean(), abs=0.2)
-    assert np.std(means) < 1  # left to chance, it would be about 200
+@pytest.mark.parametrize(("name", "most"), [("orders", 25), ("dock", 10), ("late", 15)])
+def test_a_task_of_the_suite_is_learned_on_most_seeds(name, most):
+    make, steps, shortfall = suite.CASES[name]
+    results = (shortfall(learn(make(), steps, seed=seed).act) < most for seed in range(3))
+    first, second = next(results), next(results)
+    assert (first and second) or (first != second and next(results))
+
+
+def test_gamma_1_learns_a_task_that_ends_at_a_goal():
+    agent = learn(Homing(), 2000, gamma=1)
+    best = np.mean(ddpg_tools.evaluate(lambda s: -5 * s, Homing, 30))
+    assert np.mean(ddpg_tools.evaluate(agent, Homing, 30)) > 1.05 * best
+    assert agent.q([0.55], [-1]) == pytest.approx(-1.35 - 1.15 - 1, abs=0.3)
+
+
+def test_dynamic_programming_finds_the_linear_quadratic_regulator():
+    def move(x, u, shock):
+        return 1.02 * x + 0.5 * u + 0.05 * shock, -(x**2) - 0.1 * u**2
+
+    model, plant = Model(move, [(-2, 2)], [(-1, 1)], (-1, 1), random=True), PLANTS["unstable"]
+    for x in -0.5, 0.3:
+        assert model.best_action(np.array([x])) == pytest.approx(-plant.gain.item() * x, abs=0.02)
+
+
+def test_a_shortfall_is_0_for_the_reference_and_100_for_the_best_constant():
+    assert suite.shortfall("late", lambda s: 0.7 * s) == pytest.approx(0)
+    assert suite.shortfall("late", lambda s: 0) == pytest.approx(100)
+
+
+OFF = {name: x for name, x in PRESETS["plain"].items() if x != getattr(Settings(), name)}
+
+
+@pytest.mark.parametrize("change", [*OFF.items(), ("layer_norm", True)], ids=str)
+def test_no_setting_is_ignored(change):
+    def weights(**settings):
+        plant = Plant([[1.15]], [[0.5]], [1], [0.1], length=50)
+        return learn(plant, 400, **{"hidden": (8,), "critic_lr": 0.05} | settings).critic.params
+
+    assert weights().tobytes() != weights(**dict([change])).tobytes()
 
 
 def test_the_tools_learn_as_an_own_loop_does_while_runaways_are_skipped():
@@ -101,13 +132,3 @@ def test_the_tools_learn_as_an_own_loop_does_while_runaways_are_skipped():
     ours, theirs = learn(plant, **small), ddpg_tools.train(plant, quiet=True, **small).policy
     assert ours.runaways.kept_share < 1
     assert np.array_equal(ours.actor.params, theirs.actor.params)
-
-
-@pytest.mark.parametrize(
-    ("length", "terminated", "n_step"), [(99, False, 1), (100, False, 3), (20, True, 3)]
-)
-def test_targets_take_one_step_under_a_short_time_limit(length, terminated, n_step):
-    agent = Agent(1, [-1], [1], Settings(steps=10_000, warmup=200))
-    for t in range(1, 201):
-        agent.remember([t], [0], t % 2, [t + 1], terminated and t % length == 0, t % length == 0)
-    assert agent.target_steps == n_step

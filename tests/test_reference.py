@@ -17,14 +17,15 @@ STEPS, DONE = 200, 160  # so the rates are at (1 − 159/200) / 0.5 of their fir
 NETWORKS = "actor", "critic", "target_actor", "target_critic"
 
 
-def experience(rewards):
+def experience():
     """Episodes of 8 steps that are terminated and truncated in turn, as (s, a, r, s2, ...)."""
     rng, steps = np.random.default_rng(0), []
     for episode in range(DONE // 8):
         states = rng.normal([50, 0], [10, 0.1], (9, 2))
         for t in range(8):
             ends = t == 7 and episode % 2 == 0, t == 7 and episode % 2 == 1
-            steps.append((states[t], rng.uniform(LOW, HIGH), rewards(rng), states[t + 1], *ends))
+            a = (LOW + HIGH) / 2 + (HIGH - LOW) / 2 * rng.normal(0, 0.2, 2)  # the actor gives 0
+            steps.append((states[t], a, rng.normal(20, 7), states[t + 1], *ends))
     return steps
 
 
@@ -43,20 +44,27 @@ def gradient(loss, weights):
 
 
 def adam(weights, grad, state, rate):
-    m, v, t = 0.9 * state.m + 0.1 * grad, 0.999 * state.v + 0.001 * grad**2, state.t + 1
-    return weights - rate * m / (1 - 0.9**t) / (np.sqrt(v / (1 - 0.999**t)) + 1e-8)
+    m, v, t = 0.9 * state.m + 0.1 * grad, 0.99 * state.v + 0.01 * grad**2, state.t + 1
+    return weights - rate * m / (1 - 0.9**t) / (np.sqrt(v / (1 - 0.99**t)) + 1e-8)
 
 
-def slow_update(agent, steps, n, actor_moves):
-    """The four networks' weights after one update with n-step targets."""
+def slow_update(agent, steps, actor_moves):
+    """The four networks' weights after one update."""
     c, centre, unit = agent.settings, agent.value.centre, agent.value.unit
     theta, w, theta2, w2 = (getattr(agent, name).params.astype(float) for name in NETWORKS)
-    rows = [int(DONE * x) for x in deepcopy(agent.rng).random(c.batch_size)]
-    share, rewards = (1 - (DONE - 1) / STEPS) / 0.5, [step[2] for step in steps]
-    returns = [r * k for r in rewards for k in (1, 1 / (1 - c.gamma))]
+    rng, share = deepcopy(agent.rng), (1 - (DONE - 1) / STEPS) / 0.5
+    rows, (lowest, highest) = (
+        [int(DONE * x ** (1 / (1 + 3 * DONE / 6000))) for x in rng.random(24)],
+        agent.value_limits,
+    )
+    quiet_sigma = 0.75 * (1 - 0.8 * DONE / STEPS) * 0.025 ** ((DONE / STEPS - 0.3) / 0.7)
+    jitters = quiet_sigma * rng.standard_normal((2, 24), np.float32).T
+
+    def unit_action(step):
+        return 2 * (step[1] - LOW) / (HIGH - LOW) - 1
 
     def seen(s):
-        return np.clip((s - agent.scale.shift[:, 0]) * agent.scale.gain[:, 0], -5, 5)
+        return np.clip((s - agent.scale.shift[:, 0]) * agent.scale.gain[:, 0], -10, 10)
 
     def u(theta, s):
         return forward(theta, [*c.hidden, 2], seen(s))
@@ -67,20 +75,24 @@ def slow_update(agent, steps, n, actor_moves):
     def q(z):
         return centre + unit * (z if z > 0 else math.sinh(z))
 
-    examples, clipped = [], 0
+    examples, cases = [], set()
     for row in rows:
         y, k = 0, 0
-        for _, _, r, s2, terminated, truncated in steps[row : row + n]:  # noqa: B007
+        for step in steps[row : row + 3]:
+            if k and np.sqrt(np.mean(unit_action(step) ** 2)) > 0.2:
+                break
+            _, _, r, s2, terminated, truncated = step
             y, k = y + c.gamma**k * r, k + 1
             if terminated or truncated:
                 break
         if not terminated:
             q2 = q(z(w2, s2, np.tanh(u(theta2, s2))))
-            y += c.gamma**k * min(max(q2, min(returns)), max(returns))
-            clipped += not min(returns) < q2 < max(returns)
-        s, a = steps[row][0], 2 * (steps[row][1] - LOW) / (HIGH - LOW) - 1
+            y += c.gamma**k * min(max(q2, lowest), highest)
+            cases.add("clipped" if q2 > highest else "not clipped")
+        s, a = steps[row][0], unit_action(steps[row])
         examples.append((s, a, y, unit * math.cosh(min(z(w, s, a), 0))))
-    assert 0 < clipped < len(rows) / 2  # so that both cases are checked
+        cases |= {k, "logarithmic" if z(w, s, a) < -1 else "linear" if z(w, s, a) > 0 else k}
+    assert cases == {1, 2, 3, "clipped", "not clipped", "logarithmic", "linear"}
 
     def critic_loss(w):
         return np.mean([((q(z(w, s, a)) - y) / slope) ** 2 for s, a, y, slope in examples])
@@ -89,13 +101,8 @@ def slow_update(agent, steps, n, actor_moves):
     w = adam(w * (1 - rate * c.weight_decay), gradient(critic_loss, w), agent.critic_adam, rate)
 
     def actor_loss(theta):
-        outputs = [(s, u(theta, s)) for s, *_ in examples]
-        return np.mean(
-            [
-                c.tanh_penalty * max(agent.relative_gap, 0.1) * x @ x - z(w, s, np.tanh(x))
-                for s, x in outputs
-            ]
-        )
+        outputs = [(s, u(theta, s), e) for (s, *_), e in zip(examples, jitters, strict=True)]
+        return np.mean([c.tanh_penalty * x @ x - z(w, s, np.tanh(x) + e) for s, x, e in outputs])
 
     if actor_moves:
         theta = adam(theta, gradient(actor_loss, theta), agent.actor_adam, share * c.actor_lr)
@@ -103,28 +110,27 @@ def slow_update(agent, steps, n, actor_moves):
 
 
 @pytest.mark.parametrize("updates", [6, 7], ids=["the actor moves", "the actor waits"])
-@pytest.mark.parametrize(
-    ("rewards", "n"),
-    [(lambda rng: rng.normal(20, 7), 3), (lambda rng: -7 * rng.normal() ** 4, 1)],
-    ids=["spread rewards", "rewards near their best"],
-)
-def test_one_update_of_the_default_agent(rewards, n, updates):
+def test_one_update_of_the_default_agent(updates):
     settings = Settings(steps=STEPS, hidden=(4,), critic_hidden=(5, 4), batch_size=24)
-    agent, steps, rng = Agent(2, LOW, HIGH, settings), experience(rewards), np.random.default_rng(1)
+    agent, steps, rng = Agent(2, LOW, HIGH, settings), experience(), np.random.default_rng(1)
+    agent.actor.params[:] = 0
     for step in steps:
         agent.remember(*step)
     for name in NETWORKS:  # far from their first values, and all different
-        getattr(agent, name).params[:] = rng.normal(0, 0.7, getattr(agent, name).params.size)
-    # Move the target critic's bias so that a third of its values are impossibly high.
-    s2 = agent.scale(np.array([step[3] for step in steps]).T)
-    z = agent.target_critic(np.vstack([s2, agent.target_actor(s2)]))
-    highest = (agent.replay.possible_values(agent.gamma)[1] - agent.value.centre) / agent.value.unit
-    agent.target_critic.params[-1] += highest - np.quantile(z, 2 / 3)
+        network = getattr(agent, name)
+        network.params[:] = rng.normal(0, 0.25 if "actor" in name else 0.9, network.params.size)
+    # Move the critics' biases, so that half of Q′ is impossibly high and half of z is negative.
+    s = agent.scale(np.array([step[0] for step in steps]).T)
+    x = np.vstack([s, agent.target_actor(s)])
+    highest = (agent.value_limits[1] - agent.value.centre) / agent.value.unit
+    agent.target_critic.params[-1] += highest - np.median(agent.target_critic(x))
+    agent.critic.params[-5:] *= 2 / agent.critic(x).std()
+    agent.critic.params[-1] -= agent.critic(x).mean()
     for state in agent.actor_adam, agent.critic_adam:  # a first step would hide the gradient's size
         state.m[:], state.v[:], state.t = rng.normal(0, 0.01, state.m.size), 0.001, 5
     agent.updates = updates
     before = [getattr(agent, name).params.copy() for name in NETWORKS]
-    expected = slow_update(agent, steps, n, actor_moves=updates == 6)
+    expected = slow_update(agent, steps, actor_moves=updates == 6)
     agent.update()
     for name, old, new in zip(NETWORKS, before, expected, strict=True):
         assert_allclose(getattr(agent, name).params - old, new - old, 1e-3, 5e-7, err_msg=name)

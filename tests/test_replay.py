@@ -1,10 +1,13 @@
 """The ring buffer, against a plain list."""
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from ddpg_additions.recency import draw_recent
+from ddpg_additions.value_scale import discounted_returns
 from ddpg_np import Agent, Settings
 from replay import Replay
 
@@ -36,6 +39,7 @@ def test_sampling_is_uniform():
 )
 def test_n_step_transitions_stop_at_their_episodes_end(n, capacity, episodes):
     agent = Agent(1, [-1], [1], Settings(n_step=n, buffer_size=capacity, gamma=0.5, hidden=()))
+    agent.actor.params[:] = 0  # so that every stored action is the actor's own
     model, start = [], 0
     for length, terminates in episodes:
         end = start + length
@@ -50,6 +54,36 @@ def test_n_step_transitions_stop_at_their_episodes_end(n, capacity, episodes):
     assert_allclose(
         sorted(np.vstack([*batch, discount + 0 * batch.r]).T.tolist()), model[-capacity:]
     )
+
+
+def test_an_n_step_transition_stops_before_a_noisy_action():
+    agent = Agent(1, [-1], [1])
+    agent.actor.params[:] = 0
+    for t, a in enumerate([0.9, 0.1, -0.15, 0.25, 0, 0]):
+        agent.remember([t], [a], 1, [t + 1], False, False)
+    assert agent.replay.n_step_batch(np.arange(6), 3, 1)[0].r.tolist() == [[3, 2, 1, 3, 2, 1]]
+
+
+@pytest.mark.parametrize("power", [0, 1, 3])
+@pytest.mark.parametrize("count", [4, 10, 13])
+def test_newer_rows_are_drawn_more_often_in_a_full_ring_too(monkeypatch, power, count):
+    monkeypatch.setattr("ddpg_additions.recency.FULL_POWER_AT", 8)
+    replay = Replay(10, 1, 1)
+    for i in range(count):
+        replay.add([i], [0], 0, [0], False)
+    drawn = replay.s[draw_recent(replay, 100_000, power, np.random.default_rng(0)), 0].astype(int)
+    size = len(replay)
+    shares = np.diff((np.arange(size + 1) / size) ** (1 + power * min(size / 8, 1)))
+    assert_allclose(np.bincount(drawn - (count - size)) / 100_000, shares, atol=0.005)
+
+
+def test_returns_stop_at_a_termination_and_go_on_past_a_time_limit_in_a_full_ring():
+    agent = Agent(1, [-1], [1], Settings(buffer_size=4))
+    for t, (r, ends) in enumerate([(9, 0), (9, 0), (1, 0), (2, 1), (4, 0), (8, 2)]):
+        agent.remember([t], [0], r, [t + 1], ends == 1, ends == 2)
+    later = 3 / (1 - 0.5 * 0.75)  # the median reward, where one step in four terminates
+    expected = [1 + 0.5 * 2, 2, 4 + 0.5 * (8 + 0.5 * later), 8 + 0.5 * later]
+    assert_allclose(discounted_returns(agent.replay, np.array([2, 3, 0, 1]), 0.5), expected)
 
 
 def test_the_buffer_is_no_larger_than_the_run_can_fill():

@@ -178,7 +178,8 @@ def test_slow_writes_do_not_put_checkpoints_over_a_minute_apart(monkeypatch):
 
 def test_extending_a_run_equals_a_longer_one_when_nothing_follows_a_schedule(monkeypatch):
     monkeypatch.setattr("ddpg_io.migrations.BLOCK_BYTES", 1000)  # several blocks of replay
-    settings = {"lr_decay": 0, "noise_decay": 0, "normalize": False, "eval_every": 200}
+    settings = {"lr_decay": 0, "noise_decay": 0, "quiet_noise": 1, "normalize": False}
+    settings["eval_every"] = 200
     train(out="long", steps=600, **settings)
     train(out="short", steps=200, **settings)
     ddpg_tools.train(resume="short", steps=600)

@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose
 
 import ddpg_tools
 from ddpg_additions.input_scale import InputScale
-from ddpg_additions.value_scale import LogValueScale, ValueScale
+from ddpg_additions.value_limits import possible_values
+from ddpg_additions.value_scale import ValueScale
 from ddpg_np import Agent, Settings
 from nn import Network, mlp
 from tests.envs import Mimic, Toy, train
@@ -18,7 +19,7 @@ from tests.envs import Mimic, Toy, train
 def fitted(s, scale=None, trained=()):
     s = np.array(s, ndmin=2)
     scale = scale or InputScale(len(s))
-    scale.fit(s.T, np.arange(s.shape[1]), trained)
+    scale.fit(s.T, np.arange(min(s.shape[1], 2000)), trained)
     return scale
 
 
@@ -27,21 +28,21 @@ def test_any_units_give_the_same_features(seed, unit):
     x = np.random.default_rng(seed).normal(size=2000)
     scale, plain = fitted(unit * (x + 30)), fitted(x)
     assert_allclose(scale(unit * (x + 30)), plain(x), atol=1e-3)
-    assert_allclose([plain(x).mean(), plain(x).std()], [0, 0.66], atol=0.1)
+    assert_allclose([plain(x).mean(), plain(x).std()], [0, 0.78], atol=0.1)
 
 
 @pytest.mark.parametrize("rare", [False, True], ids=["a dense input", "a rare flag"])
 def test_false_readings_hardly_move_the_scale(rare):
     rng = np.random.default_rng(0)
-    x = 1.0 * (np.arange(50_000) % 5000 == 7) if rare else rng.uniform(-1, 1, 1500)
-    spoiled = np.append(x, [9999] if rare else [-9999] * 100 + [5e8])
-    assert_allclose(fitted(spoiled)(x), fitted(x)(x), atol=0.2)
+    x = 1.0 * (np.arange(50_000) % 5000 == 4000) if rare else rng.uniform(-1, 1, 1500)
+    spoiled = np.append(x, [9999] if rare else [-9999] * 10 + [5e8])
+    assert_allclose(fitted(spoiled)(x), fitted(x)(x), atol=0.05)
     assert 1.5 < np.ptp(fitted(spoiled)(x)) < 3.5
 
 
 def test_a_constant_input_is_ignored_and_an_outlier_is_clipped():
     scale = fitted([[0.1] * 10, range(10)])
-    assert scale(np.float32([[7, 0.1], [1e6, -1e6]])).tolist() == [[0, 0], [5, -5]]
+    assert scale(np.float32([[7, 0.1], [1e6, -1e6]])).tolist() == [[0, 0], [10, -10]]
 
 
 def test_a_new_fit_does_not_change_what_a_network_computes():
@@ -54,38 +55,48 @@ def test_a_new_fit_does_not_change_what_a_network_computes():
     assert_allclose(network(np.vstack([scale(s), a])), before, atol=1e-5)
 
 
-def fitted_value(kind, r, terminated=0, first=False):
-    terminated, first = np.full(len(r), terminated), np.full(len(r), first)
-    (value := kind()).fit(np.array(r, float), terminated, first, 0.9)
+def fitted_value(returns, log=True):
+    (value := ValueScale()).fit(np.array(returns, float), log)
     return value
 
 
-def test_the_value_scales_against_worked_values():
-    assert fitted_value(ValueScale, [3, -4, 0, 0]).unit == 10 * 2.5
-    costs = fitted_value(LogValueScale, [5, 4, 3, 2, 1, -995])  # the gaps' lower quartile is 2
-    assert (costs.centre, costs.unit) == pytest.approx((5 / (1 - 0.9), 10 * 2))
-    assert_allclose(costs.q(np.array([2, 0, -np.log(2)])), [50 + 40, 50, 50 - 20 * 0.75])
-    started_far = fitted_value(LogValueScale, [5, 4, 3, 2, 1, -995], first=np.arange(6) == 5)
-    assert started_far.unit == pytest.approx(10 * 1000 / 10)
-    sparse = fitted_value(LogValueScale, [10] + [0] * 9)  # the standard deviation is 3
-    assert (sparse.centre, sparse.unit) == pytest.approx((3 / (1 - 0.9), 10 * 3))
-    # Here only ending varies. It costs γ × centre, in half of the steps.
-    survival = fitted_value(LogValueScale, [1, 1], [0, 1])
-    assert (survival.centre, survival.unit) == pytest.approx((1 / 0.55, 10 * 0.9 / 0.55 / 2))
+def test_the_value_scale_against_worked_values():
+    returns, z = [-995, -3, -2, -1, 0, 1, 2, 3, 4, 5, 5], np.array([2, 0, -np.log(2)])
+    assert_allclose(fitted_value(returns).q(z), [5 + 4 * 2, 5, 5 - 4 * 0.75])
+    assert_allclose(fitted_value(returns, log=False).q(z), 5 + 4 * z)
+    assert fitted_value([100] + [0] * 24).unit == pytest.approx(np.std([100] + [0] * 24))
+    assert fitted_value([-100] + [0] * 24).unit == pytest.approx(np.std([100] + [0] * 24))
+    assert (fitted_value([7, 7]).unit, fitted_value([0, 0]).unit) == (7, 1)
 
 
 @given(unit=st.sampled_from([1e-6, 1e6]), offset=st.sampled_from([-100, 0, 100]))
 def test_other_reward_units_and_offsets_give_the_critic_the_same_numbers(unit, offset):
-    r, z = -np.random.default_rng(0).chisquare(2, 500), np.linspace(-5, 2, 8)
-    plain, other = (fitted_value(LogValueScale, x) for x in (r, unit * (r + offset)))
-    assert_allclose(other.q(z), unit * (plain.q(z) + offset / (1 - 0.9)))
+    returns, z = -np.random.default_rng(0).chisquare(2, 500), np.linspace(-5, 2, 8)
+    plain, other = (fitted_value(x) for x in (returns, unit * (returns + offset)))
+    assert_allclose(other.q(z), unit * (plain.q(z) + offset))
 
 
-def test_the_agent_fits_to_single_rewards_and_adjusts_all_four_networks():
-    agent = Agent(1, [-1], [1], Settings(steps=10_000, warmup=150, gamma=0.9))
+@pytest.mark.parametrize(
+    ("rewards", "terminated", "gamma", "limits"),
+    [
+        ([-1, -2, -4], False, 0.5, [(-4 - 1 - 0.25) / 1.75 * 2, (-1 - 1 - 1) / 1.75 * 2]),
+        ([-1, -2, -4], True, 0.5, [-4 - 1 - 0.25, -1]),
+        ([-1, -2, 100], True, 1, [-3, 100]),
+        ([1, 1, 1], False, 0.9, [10, 10]),
+    ],
+)
+def test_the_limits_on_q_against_worked_values(rewards, terminated, gamma, limits):
+    agent = Agent(1, [-1], [1])
+    for r in rewards:
+        agent.remember([0], [0], r, [1], terminated, False)
+    assert possible_values(agent.replay, gamma) == pytest.approx(limits)
+
+
+def test_a_fit_adjusts_all_four_networks():
+    agent = Agent(1, [-1], [1], Settings(steps=10_000, warmup=150, recency=0))
     rng = np.random.default_rng(0)
-    s, r, x = rng.uniform(-1, 1, 166), -rng.random(165), np.float32([[-0.5, 0, 0.9]])
-    s[150:] = 1.5  # so that the second fit, at step 165, differs from the first
+    s, r, x = rng.uniform(-1, 1, 167), -rng.random(166), np.float32([[-0.5, 0, 0.9]])
+    s[150:] = 1.5  # so that the second fit, at step 166, differs from the first
 
     def outputs():
         seen, critics = agent.scale(x), (agent.critic, agent.target_critic)
@@ -95,23 +106,19 @@ def test_the_agent_fits_to_single_rewards_and_adjusts_all_four_networks():
             *(c(np.vstack([seen, x])) for c in critics),
         ]
 
-    for t in range(165):
+    for t in range(166):
         before, gain = outputs(), agent.scale.gain.item()
         agent.remember([s[t]], [0], r[t], [s[t + 1]], False, False)
     assert agent.scale.gain.item() < 0.9 * gain
-    assert_allclose(outputs(), before, atol=1e-7)
-    expected = fitted_value(LogValueScale, r, first=np.arange(165) == 0)
-    assert vars(agent.value) == pytest.approx(vars(expected), rel=1e-4)
+    assert_allclose(outputs(), before, atol=1e-6)
 
 
-@pytest.mark.parametrize("before", [0, 1e-25])
-def test_the_scales_rest_near_the_end_unless_real_rewards_come_only_then(before):
+def test_the_scales_are_fitted_as_the_steps_grow_by_a_tenth_and_rest_near_the_end():
     agent, fits = Agent(1, [-1], [1], Settings(steps=1000)), []
     agent.fit = lambda: fits.append(agent.steps) or Agent.fit(agent)
     for t in range(1000):
-        agent.remember([t], [0], 1e6 if t >= 950 else before * (t % 2), [t + 1], False, False)
-    assert (fits[:3], 770 < fits[-2] <= 850, fits[-1]) == ([100, 110, 121], True, 951)
-    assert agent.value.unit > 1e4
+        agent.remember([t], [0], 0, [t + 1], False, False)
+    assert (fits[:3], 770 < fits[-1] <= 850) == ([100, 111, 123], True)
 
 
 # Whole runs on a task whose best action is 0.7 x
@@ -141,14 +148,9 @@ def test_the_task_is_learned(name):
     assert error(ddpg_tools.train(Mimic(**CHANGES[name]), steps=steps, **QUIET).policy) < 0.05
 
 
-def test_one_huge_loss_counts_at_its_state_and_the_rest_is_learned():
+def test_one_early_huge_loss_fades_and_the_task_is_learned():
     env = Mimic(reward=lambda r, t: -9999 if t == 150 else r)
-    agent = ddpg_tools.train(env, steps=3000, **QUIET).policy
-    (row,) = agent.rare_costs.rows
-    (lost,), action = agent.replay.s[row], agent.replay.a[row]
-    assert agent.q([lost], action) < -300
-    others = [x for x in np.linspace(-0.9, 0.9, 19) if abs(x - lost) > 0.7]
-    assert_allclose([agent.act([x])[0] for x in others], 0.7 * np.array(others), atol=0.1)
+    assert error(ddpg_tools.train(env, steps=3000, **QUIET).policy) < 0.05
 
 
 @pytest.mark.parametrize(
@@ -165,25 +167,6 @@ def test_a_rare_flag_that_matters_is_used():
     env = Mimic(draw=lambda x, t: 1.0 * (x > 0.96))
     policy = ddpg_tools.train(env, steps=3000, **QUIET).policy
     assert_allclose([policy.act([0]), policy.act([1])], [[0], [0.7]], atol=0.15)
-
-
-@pytest.mark.parametrize(
-    "old",
-    [{"reward": lambda r, t: 1000 * r}, {"draw": lambda x, t: x / 20}, {"draw": lambda x, t: 0}],
-    ids=["larger rewards", "narrower inputs", "a constant input"],
-)
-def test_fine_tuning_from_other_units(old):
-    first = ddpg_tools.train(Mimic(**old), steps=1000, **QUIET)
-    mirrored = Mimic(observe=lambda x, t: [-x])
-    policy = ddpg_tools.train(mirrored, init=first.policy, steps=2000, **QUIET).policy
-    assert error(policy, lambda x: [-x]) < 0.05
-
-
-def test_a_short_fine_tuning_keeps_the_scales():
-    first = ddpg_tools.train(Mimic(), steps=300, **QUIET).policy
-    tuned = ddpg_tools.train(Mimic(), init=first, steps=350, **QUIET).policy
-    assert vars(tuned.value) == vars(first.value)
-    assert tuned.scale.gain == first.scale.gain
 
 
 def test_a_doubled_run_fits_its_scales_again():

@@ -79,7 +79,7 @@ def inflate(agent):
     [(Toy, id, "never varied"), (Mimic, saturate, "saturated"), (Mimic, inflate, "Q ran away")],
 )
 def test_the_likeliest_cause_is_named(env, spoil, cause):
-    result = train(env, callback=lambda agent, step: agent.steps == 60 and spoil(agent))
+    result = train(env, eval_episodes=6, callback=lambda a, step: a.steps == 60 and spoil(a))
     assert cause in result.warnings[-1]
 
 

@@ -1,0 +1,84 @@
+"""Fine-tuning does no harm where nothing has changed, and follows a real change."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from ddpg_tools import evaluate, train
+from tests.envs import Mimic
+from tests.test_scale import QUIET, error
+
+
+class Tracking(gym.Env):
+    """Hold x at a target, which is drawn once for each episode."""
+
+    action_space = gym.spaces.Box(-1, 1, (1,))
+    observation_space = gym.spaces.Box(-np.inf, np.inf, (2,), np.float64)
+
+    def __init__(self, length=200, gain=1, bonus=0, shown=1):
+        self.length, self.gain, self.bonus, self.shown = length, gain, bonus, shown
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t, (self.x, self.target) = 0, self.np_random.uniform(-1, 1, 2)
+        return [self.x, self.shown * self.target], {}
+
+    def step(self, action):
+        self.t, self.x = self.t + 1, 0.9 * self.x + 0.2 * float(action[0])
+        r = self.bonus - self.gain * (self.x - self.target) ** 2
+        return [self.x, self.shown * self.target], r, False, self.t == self.length, {}
+
+
+def cost(policy, **arguments):
+    return -np.mean(evaluate(policy, Tracking(**arguments)))
+
+
+@pytest.fixture(scope="module")
+def good(tmp_path_factory):
+    policy = train(Tracking(50), steps=4000, out=tmp_path_factory.mktemp("good"), **QUIET).policy
+    assert cost(policy) < 1.2 * cost(lambda s: 5 * s[1] - 4.5 * s[0])  # which is the best policy
+    return policy
+
+
+@pytest.mark.parametrize("length", [20, 200, 1000])
+@pytest.mark.parametrize("change", [{}, {"bonus": 100}, {"gain": 1000}], ids=str)
+def test_the_same_task_in_any_reward_units_does_not_spoil_the_policy(good, length, change):
+    tuned = train(Tracking(length, **change), init=good, steps=1000, seed=length, **QUIET).policy
+    assert cost(tuned) < 2 * cost(good)
+
+
+@pytest.mark.parametrize("length", [20, 200, 1000])
+def test_with_no_learning_the_fits_leave_the_policy_unchanged(good, length):
+    still = {"actor_lr": 0, "critic_lr": 0, "steps": 1000, "warmup": 300, "updates_per_step": 1}
+    tuned = train(Tracking(length), init=good, **still, **QUIET).policy
+    assert cost(tuned) == pytest.approx(cost(good))
+
+
+def test_a_mirrored_task_with_long_episodes_is_followed(good):
+    tuned = train(Tracking(shown=-1), init=good, steps=4000, **QUIET).policy
+    assert cost(tuned, shown=-1) < 3 * cost(good) < cost(good, shown=-1) / 10
+
+
+@pytest.mark.parametrize(
+    "old",
+    [{"reward": lambda r, t: 1000 * r}, {"draw": lambda x, t: x / 20}, {"draw": lambda x, t: 0}],
+    ids=["larger rewards", "narrower inputs", "a constant input"],
+)
+def test_fine_tuning_from_other_units(old):
+    first = train(Mimic(**old), steps=1000, **QUIET)
+    policy = train(Mimic(observe=lambda x, t: [-x]), init=first.policy, steps=2000, **QUIET).policy
+    assert error(policy, lambda x: [-x]) < 0.05
+
+
+def test_fine_tuning_on_an_input_that_has_left_its_old_range():
+    first = train(Mimic(), steps=1000, **QUIET).policy
+    tuned = train(Mimic(observe=lambda x, t: [x + 100]), init=first, steps=2000, **QUIET).policy
+    assert error(tuned, lambda x: [x + 100]) < 0.05
+
+
+def test_a_fine_tuning_that_is_stopped_resumes_to_the_same_bits(good):
+    options = {"init": good, "steps": 400, **QUIET}
+    train(Tracking(100), out="run", callback=lambda agent, step: agent.steps == 300, **options)
+    resumed, whole = train(Tracking(100), resume="run", **QUIET), train(Tracking(100), **options)
+    assert_allclose(resumed.policy.actor.params, whole.policy.actor.params, rtol=0)
