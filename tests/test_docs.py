@@ -30,14 +30,15 @@ def example(page, containing):
 @pytest.mark.parametrize(
     "agent", ["DDPG(obs_dim=3, low=[-2], high=[2])", "Agent(3, [-2], [2], Settings(steps=3000))"]
 )
-def test_the_readmes_own_loop_learns(agent):
+def test_the_readmes_own_loop_learns(agent, capsys):
     code = example("README.md", "agent.explore(")
-    assert "10_000" in code
-    before, after = code.replace("10_000", "3000").split("DDPG(obs_dim=3, low=[-2], high=[2])")
+    assert "10_001" in code
+    before, after = code.replace("10_001", "3001").split("DDPG(obs_dim=3, low=[-2], high=[2])")
     with threadpool_limits(1):  # which undoes the example's own limit afterwards
         exec(before + agent + after, names := {"Agent": Agent, "Settings": Settings})
     trained, states = names["agent"], np.float32([[1, 0, 0], [-1, 0, 0]])
     assert trained.updates > 1000
+    assert capsys.readouterr().out.split()[::2] == ["1000", "2000", "3000"]
     if isinstance(trained, Agent):
         upright, hanging = (trained.q(s, [0]) for s in states)
     else:  # plain DDPG scales neither the state nor Q

@@ -1,0 +1,110 @@
+"""Stages 10 and 11: the student's loop on a scripted environment, and then on Pendulum."""
+
+from functools import partial
+from statistics import fmean
+from typing import Any
+from unittest.mock import patch
+
+import gymnasium as gym
+import numpy as np
+
+from ddpg_tools import evaluate
+from homework.compare import Wrong, expect
+from homework.my_ddpg import Weights
+from homework.stages import mu
+from nn import Array
+
+STEPS, WARMUP, HIGH = 300, 100, 2.0  # of the scripted run
+PENDULUM_STEPS, PASS_MARK, TRIES = 10_000, -300, 3
+
+
+class Scripted(gym.Env[Any, Any]):
+    """Episodes of three steps, which are terminated and truncated in turn."""
+
+    observation_space = gym.spaces.Box(0, np.inf, (2,), np.float64)
+    action_space = gym.spaces.Box(-HIGH, HIGH, (1,), np.float64)
+
+    def __init__(self) -> None:
+        self.episode, self.t = 0, 3
+        self.log: list[list[Any]] = []  # s, a, r, s2, terminated and truncated, for each step
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        if 0 < self.t < 3:
+            raise Wrong(f"The loop reset the environment after {self.t} of an episode's 3 steps.")
+        self.episode, self.t = self.episode + (self.t == 3), 0
+        return np.array([self.episode, 0.0]), {}
+
+    def step(self, action: Any) -> Any:
+        if self.t == 3:
+            ending = "truncated" if self.episode % 2 == 0 else "terminated"
+            when = f"after an episode was {ending}" if self.episode else "at the start"
+            raise Wrong(f"The loop took a step with no env.reset(), {when}.")
+        if np.shape(action) != (1,) or abs(action[0]) > HIGH:
+            raise Wrong(f"env.step needs one number within ±{HIGH}, of shape (1,), not {action!r}.")
+        if len(self.log) == STEPS:
+            raise Wrong(f"The loop went on past its {STEPS} steps.")
+        s, self.t = np.array([self.episode, self.t], float), self.t + 1
+        ends = self.t == 3 and self.episode % 2 == 1, self.t == 3 and self.episode % 2 == 0
+        self.log.append([s, action[0] / HIGH, -0.5 * self.t, s + np.array([0, 1]), *ends])
+        return self.log[-1][3].copy(), self.log[-1][2], *ends, {}
+
+
+def check_loop(student: Any) -> None:
+    for actors_action in 0.5, 0.99:  # the second needs the clip
+        env, replay, rng = Scripted(), student.Replay(), np.random.default_rng(0)
+        agent = student.new_agent(2, 1, rng)
+        agent.actor[-1][:] = 0
+        agent.actor[-1][:, -1] = np.arctanh(actors_action)
+        with patch.object(student, "update") as update:
+            student.train(env, agent, replay, STEPS, WARMUP, rng)
+        if not len(env.log) == len(replay.rows) == STEPS:
+            raise Wrong(f"Of {STEPS} steps, it took {len(env.log)} and stored {len(replay.rows)}.")
+        for step, (happened, stored) in enumerate(zip(env.log, replay.rows, strict=True), 1):
+            check_stored(step, happened, stored)
+        if abs(update.call_count - (STEPS - WARMUP)) > 1:
+            raise Wrong(f"Expected {STEPS - WARMUP} calls of update, and got {update.call_count}.")
+        actions = np.array([step[1] for step in env.log])
+        warming, later = actions[: WARMUP - 1], actions[WARMUP + 1 :]
+        if warming.min() > -0.5 or warming.max() < 0.5:
+            span = f"{warming.min():.2f} to {warming.max():.2f}"
+            raise Wrong(f"The warm-up's actions should span −1 to 1, but span {span}.")
+        if actors_action == 0.5 and not (abs(later.mean() - 0.5) < 0.05 < later.std() < 0.2):
+            raise Wrong(
+                f"With μ(s) = 0.5, expected actions of 0.5 ± {student.NOISE} after the warm-up, "
+                f"and got {later.mean():.2f} ± {later.std():.2f}."
+            )
+
+
+def check_stored(step: int, happened: list[Any], stored: list[Any]) -> None:
+    *right, truncated = (np.array(x, float).ravel() for x in happened)
+    s, a, _, s2, terminated = right
+    mistakes: list[dict[str, Any]] = [
+        {"an s that was not moved on to s′": s - [0, 1], "s′ stored as s": s2},
+        {"the environment's action, and not the one from −1 to 1": HIGH * a},
+        {},
+        {"a reset's observation stored as s′: store before you reset": np.array([s[0] + 1, 0])},
+        {"a time limit taken as terminal": truncated},
+    ]
+    if abs(stored[1][0]) > 1 == abs(a[0]):
+        mistakes[1]["an action that was stored before it was clipped"] = stored[1]
+    inputs = {"terminated": bool(terminated[0]), "truncated": bool(truncated[0])}
+    for i, name in enumerate(["s", "a", "r", "s′", "terminated"]):
+        expect(f"The {name} stored at step {step}", inputs, right[i], stored[i], mistakes[i])
+
+
+def torque(actor: Weights, s: Array) -> Array:
+    return 2 * mu(actor, s[:, None])
+
+
+def check_pendulum(student: Any) -> None:
+    """A right agent can have an unlucky seed, so it gets several."""
+    for seed in range(TRIES):
+        env, rng = gym.make("Pendulum-v1"), np.random.default_rng([seed, 1])
+        env.reset(seed=seed)
+        agent = student.new_agent(3, 1, rng)
+        student.train(env, agent, student.Replay(), PENDULUM_STEPS, 1000, rng)
+        score = fmean(evaluate(partial(torque, agent.actor), env))
+        print(f"After {PENDULUM_STEPS} steps it scores {score:.0f}. The pass mark is {PASS_MARK}.")
+        if score > PASS_MARK:
+            return
+    raise Wrong("It did not learn. Does each update get a new batch, of BATCH_SIZE?")

@@ -1,0 +1,296 @@
+"""Stages 1 to 9. Each tries its smallest example first, and takes slopes by finite differences."""
+
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from itertools import pairwise
+from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import numpy as np
+
+from homework.compare import Wrong, expect, parts, same
+from homework.my_ddpg import Batch, Weights
+from nn import Array
+from tests.gradcheck import central_differences
+
+SIZES = [(1, 1, 1), (1, 1, 2), (2, 2, 3), (3, 2, 5)]  # of a state, an action and a batch
+GAMMA, TAU, RATE = 0.9, 0.1, 0.1
+BROADCAST = "an (m, m) broadcast: a column or a transposed array met a (1, m) row"
+
+
+class Example(NamedTuple):
+    actor: Weights
+    critic: Weights
+    target_actor: Weights
+    target_critic: Weights
+    batch: Batch
+
+
+def numbers(rng: np.random.Generator, *shape: int) -> Array:
+    return rng.choice([-1, 1], shape) * rng.integers(2, 10, shape) / 10
+
+
+def examples() -> Iterator[Example]:
+    """From the smallest up. In each, all four networks respond to every example's input."""
+    rng = np.random.default_rng(0)
+    for (n, d, m), hidden in zip(SIZES, [[1], [2], [3], [4, 4]], strict=True):
+        while True:
+            actor, critic, target_actor, target_critic = (
+                [numbers(rng, j, i + 1) for i, j in pairwise(sizes)]
+                for sizes in [[n, *hidden, d], [n + d, *hidden, 1]] * 2
+            )
+            s, a, r, s2 = (numbers(rng, rows, m) for rows in (n, d, 1, n))
+            inputs = [(actor, s), (target_actor, s2), (actor, s2), (critic, np.vstack([s, a]))]
+            for net in critic, target_critic:
+                inputs += [(net, np.vstack([x, mu(actor, x)])) for x in (s, s2)]
+            inputs.append((target_critic, np.vstack([s2, mu(target_actor, s2)])))
+            sums = [output(net[:i], x) for net, x in inputs for i in range(1, len(net))]
+            # No ReLU is near its kink, and every layer passes some gradient for every example.
+            if all(np.abs(x).min() > 0.005 and (x.max(axis=0) > 0).all() for x in sums):
+                break
+        terminated = (np.arange(m)[None] % 2).astype(float)
+        yield Example(actor, critic, target_actor, target_critic, Batch(s, a, r, s2, terminated))
+
+
+def output(weights: Weights, x: Array) -> Array:
+    for i, W in enumerate(weights):
+        x = W[:, :-1] @ (np.maximum(x, 0) if i else x) + W[:, -1:]
+    return x
+
+
+def mu(actor: Weights, s: Array) -> Array:
+    return np.tanh(output(actor, s))
+
+
+def q(critic: Weights, s: Array, a: Array) -> Array:
+    return output(critic, np.vstack([s, a]))
+
+
+def slopes(loss: Callable[[], Any], arrays: Weights) -> Weights:
+    return [central_differences(loss, x) for x in arrays]
+
+
+def call(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*deepcopy(arguments))  # a student may change the arguments in place
+
+
+def wrong_factors(gradient: Weights, m: int) -> dict[str, Weights]:
+    factors = {"a wrong sign": -1, "a missing 1/m": m, "a doubled 1/m": 1 / m}
+    return {name: [k * x for x in gradient] for name, k in factors.items()}
+
+
+def check_dense(student: Any, e: Example) -> None:
+    W, x = e.actor[0], e.batch.s
+    dy, m = numbers(np.random.default_rng(1), len(W), x.shape[1]), x.shape[1]
+    unbiased = {"a missing bias": W[:, :-1] @ x}
+    expect("dense", {"W": W, "x": x}, output([W], x), call(student.dense, W, x), unbiased)
+    dW, dx = slopes(lambda: np.sum(output([W], x) * dy), [W, x])
+    got = parts("dense_backward", call(student.dense_backward, W, x, dy), "dW and dx")
+    each = np.einsum("ik,jk->kij", dy, np.vstack([x, np.ones(m)]))
+    mistakes = {
+        "a transposed gradient": dW.T,
+        "a gradient without the bias's column": dW[:, :-1],
+        "an unsummed gradient: one matrix for each example": each,
+        "an unsummed gradient, with the examples along its last axis": each.transpose(1, 2, 0),
+        "an unsummed gradient: the first example's alone": each[0],
+        "an unsummed gradient: the last example's alone": each[-1],
+        "a mean over the batch, where the chain rule has a sum": dW / m,
+    }
+    inputs = {"W": W, "x": x, "dy": dy}
+    expect("dense_backward's dW", inputs, dW, got[0], mistakes)
+    mistakes = {"a transposed gradient": dx.T, "a dx that kept the row of ones": W.T @ dy}
+    expect("dense_backward's dx", inputs, dx, got[1], mistakes)
+
+
+def check_activations(student: Any, e: Example) -> None:
+    x, dy = 2 * e.batch.s, e.batch.s2
+    expect("relu", {"x": x}, np.maximum(x, 0), call(student.relu, x), {})
+    (dx,) = slopes(lambda: np.sum(np.maximum(x, 0) * dy), [x])
+    mistakes = {
+        "a slope that was not multiplied by dy": x > 0,
+        "a test of dy, not x": dy * (dy > 0),
+    }
+    expect("relu_backward", {"x": x, "dy": dy}, dx, call(student.relu_backward, x, dy), mistakes)
+    (dx,) = slopes(lambda: np.sum(np.tanh(x) * dy), [x])
+    mistakes = {
+        "1 − x², where the slope is 1 − y² for y = tanh x": dy * (1 - x**2),
+        "a slope that was not multiplied by dy": dx / dy,
+    }
+    expect("tanh_backward", {"x": x, "dy": dy}, dx, call(student.tanh_backward, x, dy), mistakes)
+
+
+def check_network(student: Any, e: Example) -> None:
+    weights, x, dy = e.actor, e.batch.s, e.batch.a
+    linear = slopes(lambda: np.sum(output(weights, x) * dy), [*weights, x])
+    squashed = slopes(lambda: np.sum(mu(weights, x) * dy), [*weights, x])
+    for squash, y, (*dW, dx) in (
+        (False, output(weights, x), linear),
+        (True, mu(weights, x), squashed),
+    ):
+        inputs = {"weights": weights, "x": x, "squash": squash}
+        got, tape = parts("forward", call(student.forward, weights, x, squash), "y and the tape")
+        mistakes: dict[str, Any] = {
+            "a missing tanh": output(weights, x),
+            "a ReLU after the last layer": np.maximum(y, 0),
+        }
+        expect("forward's y", inputs, y, got, mistakes)
+        result = student.backward(deepcopy(weights), tape, dy.copy(), squash)
+        got_dW, got_dx = parts("backward", result, "the list of dW, and dx")
+        mistakes = {
+            "the layers in reverse order": dW[::-1],
+            "a transposed gradient": [x.T for x in dW],
+            "a missing step back through tanh": linear[:-1],
+        }
+        expect("backward's list of dW", inputs | {"dy": dy}, dW, got_dW, mistakes)
+        expect("backward's dx", inputs | {"dy": dy}, dx, got_dx, {})
+
+
+class Descent:
+    """It stands in for Adam, which would hide a gradient's size."""
+
+    def step(self, weights: Weights, gradients: Weights) -> None:
+        for W, dW in zip(weights, gradients, strict=True):
+            W -= RATE * dW
+
+
+def agent_of(student: Any, e: Example) -> Any:
+    return student.Agent(*deepcopy(e[:4]), Descent(), Descent(), GAMMA, TAU)
+
+
+def target(b: Batch, actor: Weights, critic: Weights) -> Array:
+    return b.r + GAMMA * (1 - b.terminated) * q(critic, b.s2, mu(actor, b.s2))
+
+
+def check_td_target(student: Any, e: Example) -> None:
+    b, targets = e.batch, (e.target_actor, e.target_critic)
+    y, got = target(b, *targets), call(student.td_target, agent_of(student, e), b)
+    mistakes = {
+        "a missing mask, (1 − terminated)": target(b._replace(terminated=0 * b.r), *targets),
+        "a mask of terminated, not 1 − terminated": target(
+            b._replace(terminated=1 - b.terminated), *targets
+        ),
+        "the online networks in the target": target(b, e.actor, e.critic),
+        "the online actor in the target": target(b, e.actor, e.target_critic),
+        "the online critic in the target": target(b, e.target_actor, e.critic),
+        "s in place of s′": target(b._replace(s2=b.s), *targets),
+        "a missing γ": b.r + (y - b.r) / GAMMA,
+    }
+    if np.shape(got) == (y.size, y.size) != y.shape:
+        mistakes[BROADCAST] = got
+    inputs = {"γ": GAMMA, "r": b.r, "s2": b.s2, "terminated": b.terminated}
+    inputs |= {"target_actor": e.target_actor, "target_critic": e.target_critic}
+    expect("td_target", inputs, y, got, mistakes)
+
+
+def critics_slopes(critic: Weights, b: Batch, y: Array) -> Weights:
+    return slopes(lambda: np.mean((q(critic, b.s, b.a) - y) ** 2), critic)
+
+
+def check_critic_gradient(student: Any, e: Example) -> None:
+    b, y, m, backward = e.batch, e.batch.r, e.batch.r.size, student.backward
+
+    def watched(weights: Weights, tape: Any, dy: Array, squash: bool) -> Any:
+        if m > 1 and np.shape(dy) == (m, m):
+            shapes = f"For a batch of {m}, dy should have the shape {y.shape}, but has {dy.shape}."
+            raise Wrong(f"{shapes}\nThat looks like {BROADCAST}.")
+        return backward(weights, tape, dy, squash)
+
+    with patch.object(student, "backward", watched):
+        got = call(student.critic_gradient, e.critic, b.s, b.a, y)
+    dw = critics_slopes(e.critic, b, y)
+    mistakes = wrong_factors(dw, m) | {
+        "a missing 2, from the square": [x / 2 for x in dw],
+        BROADCAST: critics_slopes(e.critic, b, y.T),
+        f"{BROADCAST}, and was then summed": [m * x for x in critics_slopes(e.critic, b, y.T)],
+    }
+    expect("critic_gradient", {"critic": e.critic, "s": b.s, "a": b.a, "y": y}, dw, got, mistakes)
+
+
+def check_action_gradient(student: Any, e: Example) -> None:
+    s, a = e.batch[:2]
+    ds, da = slopes(lambda: q(e.critic, s, a).sum(), [s, a])
+    mistakes = {
+        "a wrong sign": -da,
+        "a 1/m that belongs to the actor's gradient": da / a.shape[1],
+        "the slope in s, which is the first rows of dx": ds,
+        "all of dx, where only its last rows are the slope in a": np.vstack([ds, da]),
+        "a transposed gradient": da.T,
+    }
+    got = call(student.action_gradient, e.critic, s, a)
+    expect("action_gradient", {"critic": e.critic, "s": s, "a": a}, da, got, mistakes)
+
+
+def actors_slopes(actor: Weights, critic: Weights, s: Array) -> Weights:
+    return slopes(lambda: -q(critic, s, mu(actor, s)).mean(), actor)
+
+
+def check_actor_gradient(student: Any, e: Example) -> None:
+    (s, a), dtheta = e.batch[:2], actors_slopes(e.actor, e.critic, e.batch.s)
+    (stored,) = slopes(lambda: q(e.critic, s, a).mean(), [a])
+    mistakes = wrong_factors(dtheta, s.shape[1]) | {
+        "the slope taken at the stored action, and not at μ(s)": slopes(
+            lambda: -np.sum(stored * mu(e.actor, s)), e.actor
+        )
+    }
+    inputs = {"actor": e.actor, "critic": e.critic, "batch.s": s, "batch.a": a}
+    got = call(student.actor_gradient, e.actor, e.critic, e.batch)
+    expect("actor_gradient", inputs, dtheta, got, mistakes)
+
+
+def mixed(old: Weights, new: Weights, share: float) -> Weights:
+    return [x + share * (y - x) for x, y in zip(old, new, strict=True)]
+
+
+def check_polyak(student: Any, e: Example) -> None:
+    copy = student.copy_network(original := deepcopy(e.actor))
+    expect("copy_network", {"weights": e.actor}, e.actor, copy, {})
+    for W in original:
+        W += 1
+    shared = {"targets that share memory with the networks: copy each array": original}
+    expect(
+        "The copy, after 1 was added to the original,", {"weights": e.actor}, e.actor, copy, shared
+    )
+    inputs = {"target": e.target_actor, "online": e.actor, "τ": TAU}
+    got = call(student.polyak, e.target_actor, e.actor, TAU)
+    swapped = {"τ and 1 − τ swapped": mixed(e.target_actor, e.actor, 1 - TAU)}
+    expect("polyak", inputs, mixed(e.target_actor, e.actor, TAU), got, swapped)
+
+
+def descended(weights: Weights, gradient: Weights) -> Weights:
+    return [W - RATE * dW for W, dW in zip(weights, gradient, strict=True)]
+
+
+def check_update(student: Any, e: Example) -> None:
+    agent, b = agent_of(student, e), e.batch
+    student.update(agent, deepcopy(b))
+    inputs = {"Adam": f"replaced by W -= {RATE} dW", "γ": GAMMA, "τ": TAU, **b._asdict()}
+    inputs |= dict(zip(Example._fields[:4], e, strict=False))
+
+    def critic_after(b: Batch, actor: Weights, critic: Weights) -> Weights:
+        return descended(e.critic, critics_slopes(e.critic, b, target(b, actor, critic)))
+
+    def actor_after(critic: Weights) -> Weights:
+        return descended(e.actor, actors_slopes(e.actor, critic, b.s))
+
+    critic = critic_after(b, e.target_actor, e.target_critic)
+    mistakes = {
+        "a critic that took no step": e.critic,
+        "a wrong sign": mixed(e.critic, critic, -1),
+        "the online networks in the target": critic_after(b, e.actor, e.critic),
+    }
+    expect("The critic after `update`", inputs, critic, agent.critic, mistakes)
+    if not same(agent.actor, actor_after(e.critic)):  # the critic from before its step will do too
+        mistakes = {
+            "an actor that took no step": e.actor,
+            "a wrong sign: Adam already goes downhill": mixed(e.actor, actor_after(critic), -1),
+            "an actor that learns from the target critic": actor_after(e.target_critic),
+        }
+        expect("The actor after `update`", inputs, actor_after(critic), agent.actor, mistakes)
+    for name, old in ("critic", e.target_critic), ("actor", e.target_actor):
+        new, got = getattr(agent, name), getattr(agent, f"target_{name}")
+        mistakes = {
+            "a target that did not move: keep what `polyak` returns": old,
+            "τ and 1 − τ swapped, or the two networks": mixed(old, new, 1 - TAU),
+            "a target that moved before its network's step": mixed(old, getattr(e, name), TAU),
+        }
+        expect(f"The target {name} after `update`", inputs, mixed(old, new, TAU), got, mistakes)

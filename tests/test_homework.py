@@ -1,0 +1,207 @@
+"""The homework's checker passes right answers, and names each classic mistake.
+
+ANSWERS is a solution. If you are doing the homework, stop reading here.
+"""
+
+import re
+from pathlib import Path
+from textwrap import dedent, indent
+
+import pytest
+
+from homework import check, my_ddpg
+
+ANSWERS = {
+    "dense": "return W[:, :-1] @ x + W[:, -1:]",
+    "dense_backward": """
+        ones = np.vstack([x, np.ones(x.shape[1])])
+        return dy @ ones.T, W[:, :-1].T @ dy""",
+    "relu": "return np.maximum(x, 0)",
+    "relu_backward": "return dy * (x > 0)",
+    "tanh_backward": "return dy * (1 - np.tanh(x) ** 2)",
+    "forward": """
+        tape = []
+        for W in weights:
+            tape.append((x, u := dense(W, x)))
+            x = relu(u)
+        return np.tanh(u) if squash else u, tape""",
+    "backward": """
+        gradients = []
+        for W, (x, u) in zip(weights[::-1], tape[::-1]):
+            dy = relu_backward(u, dy) if gradients else tanh_backward(u, dy) if squash else dy
+            dW, dy = dense_backward(W, x, dy)
+            gradients.insert(0, dW)
+        return gradients, dy""",
+    "td_target": """
+        a2 = forward(agent.target_actor, batch.s2, True)[0]
+        q2 = forward(agent.target_critic, np.vstack([batch.s2, a2]), False)[0]
+        return batch.r + agent.gamma * (1 - batch.terminated) * q2""",
+    "critic_gradient": """
+        q, tape = forward(critic, np.vstack([s, a]), False)
+        return backward(critic, tape, 2 * (q - y) / q.size, False)[0]""",
+    "action_gradient": """
+        q, tape = forward(critic, np.vstack([s, a]), False)
+        return backward(critic, tape, np.ones_like(q), False)[1][len(s):]""",
+    "actor_gradient": """
+        a, tape = forward(actor, batch.s, True)
+        return backward(actor, tape, -action_gradient(critic, batch.s, a) / a.shape[1], True)[0]""",
+    "copy_network": "return [W.copy() for W in weights]",
+    "polyak": "return [(1 - tau) * old + tau * new for old, new in zip(target, online)]",
+    "update": """
+        dw = critic_gradient(agent.critic, batch.s, batch.a, td_target(agent, batch))
+        agent.critic_adam.step(agent.critic, dw)
+        agent.actor_adam.step(agent.actor, actor_gradient(agent.actor, agent.critic, batch))
+        agent.target_actor = polyak(agent.target_actor, agent.actor, agent.tau)
+        agent.target_critic = polyak(agent.target_critic, agent.critic, agent.tau)""",
+    "train": """
+        s, shape = env.reset()[0], env.action_space.shape
+        for t in range(steps):
+            a = forward(agent.actor, s[:, None], True)[0][:, 0] + rng.normal(0, NOISE, shape)
+            a = rng.uniform(-1, 1, shape) if t < warmup else a.clip(-1, 1)
+            s2, r, terminated, truncated, _ = env.step(env.action_space.high * a)
+            after = env.reset()[0] if terminated or truncated else s2
+            replay.add(s, a, r, s2, terminated)
+            if t >= warmup:
+                update(agent, replay.sample(BATCH_SIZE, rng))
+            s = after""",
+}
+BLANK = Path(my_ddpg.__file__).read_text("utf-8")
+
+
+@pytest.fixture
+def checked(call, monkeypatch):
+    """The checker's result on the solution, with `old` changed to `new`."""
+
+    def run(old="", new="", written=None, pendulum=False):
+        text = BLANK
+        for name, body in [*ANSWERS.items()][:written]:
+            blank = re.search(rf"(?s)def {name}\(.*?(    raise NotImplementedError)", text)
+            body = indent(dedent(body).strip("\n"), "    ")
+            text = text[: blank.start(1)] + body + text[blank.end(1) :]
+        assert not old or text.count(old) == 1
+        Path("mine.py").write_text(text.replace(old, new), "utf-8-sig")
+        if not pendulum:
+            monkeypatch.delitem(check.STAGES, "Pendulum", raising=False)
+        status, out, err = call(check.main, "mine.py")
+        return status or 0, out, err
+
+    return run
+
+
+def test_a_solution_passes_every_stage_and_learns_pendulum(checked):
+    status, out, _ = checked(pendulum=True)
+    assert (status, out.count(": passed")) == (0, 11)
+
+
+def test_an_agent_that_does_not_learn_fails_the_last_stage(checked, monkeypatch):
+    monkeypatch.setattr("homework.loop.PENDULUM_STEPS", 1010)
+    status, out, _ = checked(pendulum=True)
+    assert (status, out.count(": passed"), out.count("it scores")) == (1, 10, 3)
+
+
+@pytest.mark.parametrize("written", range(len(ANSWERS)))
+def test_it_stops_at_the_first_function_that_is_missing(checked, written):
+    status, out, _ = checked(written=written)
+    assert status == 1
+    assert f"Next is `{[*ANSWERS][written]}`" in out.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "named"),
+    [
+        ("dy @ ones.T", "ones @ dy.T", "a transposed gradient"),
+        ("dy @ ones.T", "dy.T[:, :, None] * ones.T[:, None]", "an unsummed gradient"),
+        ("dy @ ones.T", "dy[:, :1] @ ones.T[:1]", "an unsummed gradient"),
+        ("dy * (x > 0)", "dy * (dy > 0)", "a test of dy"),
+        ("np.tanh(x) ** 2", "x**2", "1 − x²"),
+        ("return gradients, dy", "return gradients[::-1], dy", "the layers in reverse"),
+        (" * (1 - batch.terminated)", "", "a missing mask"),
+        ("forward(agent.target_actor", "forward(agent.actor", "the online actor in the target"),
+        ("forward(agent.target_critic", "forward(agent.critic", "the online critic in the target"),
+        ("return batch.r +", "return batch.r.T +", "an (m, m) broadcast"),
+        ("(q - y) / q.size", "(q - y.T) / q.size", "an (m, m) broadcast"),
+        ("(q - y) / q.size", "(q - y.T).mean(0)[None] / q.size", "an (m, m) broadcast"),
+        ("(q - y) / q.size", "(y - q) / q.size", "a wrong sign"),
+        ("(q - y) / q.size", "(q - y)", "a missing 1/m"),
+        ("(q - y) / q.size", "(q - y) / q.size**2", "a doubled 1/m"),
+        ("[len(s):]", "[:len(s)]", "the slope in s"),
+        (
+            "critic, batch.s, a)",
+            "critic, batch.s, batch.a)",
+            "the slope taken at the stored action",
+        ),
+        ("-action_gradient", "action_gradient", "a wrong sign"),
+        (" / a.shape[1]", "", "a missing 1/m"),
+        (" / a.shape[1]", " / a.shape[1] ** 2", "a doubled 1/m"),
+        ("[W.copy() for W in weights]", "list(weights)", "targets that share memory"),
+        ("(1 - tau) * old + tau * new", "tau * old + (1 - tau) * new", "τ and 1 − τ swapped"),
+        (
+            "agent.actor, agent.critic, b",
+            "agent.actor, agent.target_critic, b",
+            "an actor that lea",
+        ),
+        ("agent.target_actor = polyak", "polyak", "a target that did not move"),
+        (
+            "r, s2, terminated)\n        if",
+            "r, s2, terminated or truncated)\n        if",
+            "a time lim",
+        ),
+        ("add(s, a, r, s2,", "add(s, a, r, after,", "a reset's observation stored as s′"),
+        ("add(s, a, r,", "add(s, 2 * a, r,", "the environment's action"),
+    ],
+)
+def test_a_classic_mistake_is_named(checked, old, new, named):
+    status, out, _ = checked(old, new)
+    assert status == 1
+    assert f"That looks like {named}" in out
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("return np.maximum(x, 0)", "np.maximum(x, 0)", "Does it have a `return`?"),
+        ("if terminated or truncated else", "if terminated else", "after an episode was truncated"),
+        ("a.clip(-1, 1)", "a", "env.step needs one number within"),
+        (" + rng.normal(0, NOISE, shape)", "", "and got 0.50 ± 0.00"),
+        ("if t >= warmup:", "if t % 2:", "Expected 200 calls of update, and got 150"),
+    ],
+)
+def test_another_mistake_is_described(checked, old, new, message):
+    status, out, _ = checked(old, new)
+    assert (status, message in out) == (1, True)
+
+
+def test_the_example_is_the_smallest_that_shows_the_mistake(checked):
+    assert re.search(r"got = .*of shape \(1, 1\)", checked("agent.gamma * (1", "(1")[1])
+    assert re.search(r"expected = .*of shape \(1, 2\)", checked(" * (1 - batch.terminated)", "")[1])
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("return dy * (x > 0)", "dy[x <= 0] = 0\n    return dy"),
+        ("return gradients, dy", "return [tuple(gradients), dy]"),
+        ("dy @ ones.T", "(dy @ ones.T).astype(np.float32)"),
+        (
+            ANSWERS["polyak"],
+            "for x, y in zip(target, online): x += tau * (y - x)\n    return target",
+        ),
+        (
+            "agent.critic_adam.step(agent.critic, dw)\n    agent.actor_adam.step(agent.actor, "
+            "actor_gradient(agent.actor, agent.critic, batch))",
+            "agent.actor_adam.step(agent.actor, actor_gradient(agent.actor, agent.critic, batch))"
+            "\n    agent.critic_adam.step(agent.critic, dw)",
+        ),
+        ("s, shape = env.reset()[0]", "s, shape = env.reset(seed=1)[0]"),
+        ("if t >= warmup:", "if t > warmup:"),
+    ],
+)
+def test_another_right_way_passes(checked, old, new):
+    assert checked(old, new)[0] == 0
+
+
+@pytest.mark.parametrize("fault", ["1 / 0", "raise SystemExit(0)"])
+def test_the_students_own_exception_keeps_its_traceback_and_fails(checked, fault):
+    status, _, err = checked("return np.maximum(x, 0)", fault)
+    assert status == 1
+    assert re.search(r'mine\.py", line \d+, in relu', err)
