@@ -34,9 +34,9 @@ class ValueScale:
         self.centre, self.log = float(np.quantile(returns, HIGH)), log
         above = returns - self.centre
         unit = max(np.median(np.abs(above)), np.maximum(above, 0).std())  # a rare bonus must fit
-        if unit <= np.spacing(np.float32(abs(self.centre))):  # nearly all returns are equal
-            unit = max(above.std(), abs(self.centre))
-        self.unit = float(unit) or self.unit
+        if unit <= 1e-12 * abs(self.centre):  # most returns are equal
+            unit = max(above.std(), abs(self.centre)) or self.unit
+        self.unit = float(max(unit, np.spacing(np.float32(abs(self.centre)))))  # rewards' rounding
 
     def critic_gradient(self, critic: Network, x: Array, y: Array) -> Array:
         """∇w of (1/m) Σ (Q − y)² / (dQ/dz)², with y and the divisor held constant.

@@ -16,8 +16,8 @@ OLD_RECIPE = """replay.worst replay.best replay.any_terminated rare_costs.rows r
 fitted_range relative_gap noise_factor n_step"""
 REMOVED_SETTINGS = "refine", "spread_rare_costs"
 # The settings that older formats lack take today's defaults. A run without additions takes these.
-ADDITIONS_OFF = {"noise_decay": 0, "weight_decay": 0, "actor_every": 1, "recency": 0}
-ADDITIONS_OFF |= {"quiet_noise": 1, "smoothing": 0, "adam_beta2": 0.999}
+ADDITIONS_OFF = {"noise_decay": 0, "weight_decay": 0, "actor_every": 1, "adam_beta2": 0.999}
+ADDITIONS_OFF |= {"quiet_noise": 1, "smoothing": 0, "recency": 0}
 
 
 def blocks_of(rows: Array) -> dict[int, Array]:

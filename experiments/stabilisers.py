@@ -1,20 +1,22 @@
 """Why DDPG has target networks and replay: plain DDPG on Pendulum, with each taken away.
 
-Pendulum's rewards lie between −16.3 and 0, so at γ = 0.99 any true Q is between −1630 and 0.
+The critic's error is its Q at ten starts, less the discounted return that the actor really gets.
 """
 
 import tempfile
 from typing import TYPE_CHECKING, Any
 
+import gymnasium as gym
 import numpy as np
 
+from ddpg_np import Agent, Step
 from ddpg_tools import train
 from ddpg_tools.cli import positive
 from ddpg_tools.display import print_table
 from ddpg_tools.errors import report_errors
 from ddpg_tools.figures import COLOURS, GREY
-from ddpg_tools.folder import read_progress
 from ddpg_tools.plots import draw_curve
+from ddpg_tools.scoring import FIRST_SEED
 from experiments import common
 from nn import Array
 
@@ -28,17 +30,29 @@ VARIANTS: dict[str, dict[str, Any]] = {
 }
 
 
+def measure(agent: Agent) -> tuple[float, float]:
+    """The score, and the critic's error. After 500 steps, γ has left under 1% of a return."""
+    env, r, q = gym.make("Pendulum-v1").unwrapped, np.zeros((10, 500)), []
+    for start, rewards in enumerate(r):
+        s, _ = env.reset(seed=FIRST_SEED + start)
+        q.append(agent.q(s, agent.act(s)))
+        for t in range(500):
+            s, rewards[t], *_ = env.step(agent.act(s))
+    return r[:, :200].sum(axis=1).mean(), np.mean(q - r @ agent.gamma ** np.arange(500))
+
+
 def learn(variant: str, steps: int, seed: int) -> Array:
-    """Rows of steps, noise-free returns and mean Q, at ten points of one run."""
-    options: dict[str, Any] = {
-        "steps": steps,
-        "eval_every": max(1, steps // 10),
-        "eval_episodes": 10,
-    }
+    """Rows of steps, scores and the critic's errors, at ten points of one run."""
+    points = []
+
+    def watch(agent: Agent, step: Step) -> None:
+        if agent.steps % max(1, steps // 10) == 0:
+            points.append([agent.steps, *measure(agent)])
+
+    options = {"steps": steps, "seed": seed, "eval_every": 0} | VARIANTS[variant]
     with tempfile.TemporaryDirectory() as out:
-        run = train(out=out, quiet=True, preset="plain", seed=seed, **options | VARIANTS[variant])
-        rows = [row for row in read_progress(run.folder) if row["eval_return"] is not None]
-    return np.array([[row[name] for row in rows] for name in ("step", "eval_return", "mean_q")])
+        train(out=out, quiet=True, preset="plain", callback=watch, **options)
+    return np.array(points).T
 
 
 def main() -> None:
@@ -50,7 +64,12 @@ def main() -> None:
     steps = runs["both"][0, 0]
     half = (len(steps) - 1) // 2
     print_table(
-        ["stabilisers", f"return at {steps[half]:.0f}", f"at {steps[-1]:.0f}", "mean Q then"],
+        [
+            "stabilisers",
+            f"score at {steps[half]:.0f}",
+            f"at {steps[-1]:.0f}",
+            "Q − true return, then",
+        ],
         [
             [name]
             + [f"{x.min():.0f} to {x.max():.0f}" for x in (r[:, 1, half], r[:, 1, -1], r[:, 2, -1])]
@@ -67,8 +86,8 @@ def main() -> None:
             draw_curve(values, steps, r[:, 2], colour, style)
             returns.lines[-1].set_label(name)
         values.axhline(0, color=GREY, lw=1)
-        returns.set(xlabel="environment steps", ylabel="noise-free return (median, range)")
-        values.set(xlabel="environment steps", ylabel="mean Q (a true Q is from −1630 to 0)")
+        returns.set(xlabel="environment steps", ylabel="score (median, range)")
+        values.set(xlabel="environment steps", ylabel="Q − the true return")
         figure.legend(loc="outside upper center", ncols=3)
 
     common.plot(args.plot, 10, draw)

@@ -5,6 +5,7 @@ has a column for each of the batch's two transitions. A weight matrix's last col
 """
 
 from copy import deepcopy
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,22 @@ def show(symbol: str, meaning: str, x: Array) -> None:
     print(f"\n{symbol}  {x.shape}  {meaning}")
     for row in np.atleast_2d(x):
         print("".join(f"{value + 0:9.4f}" for value in row))
+
+
+def show_forward(network: Network, x: Array) -> tuple[Array, list[Any]]:
+    show("x", "the network's input", out := x)
+    for layer in network.layers:
+        show("out", f"forward, from {layer}", out := layer.forward(out)[0])
+    return network.forward(x)
+
+
+def show_backward(network: Network, tapes: list[Any], dy: Array) -> None:
+    for layer, tape in zip(network.layers[::-1], tapes[::-1], strict=True):
+        show("dy", f"backward, into {layer}", dy)
+        for dW in layer.param_gradients(tape, dy):
+            show("dW", "dy xᵀ, where that layer's x has a last row of ones", dW)
+        dy = layer.backward(tape, dy)
+    show("dx", "at the network's input", dy)
 
 
 def networks() -> tuple[Network, Network]:
@@ -67,16 +84,20 @@ def update() -> tuple[list[Network], dict[str, Array]]:
     )
 
     print("\n== Step 5. The critic")
-    show("Q", "Q(s, a; w)", q := critic(join(s, a)))
-    show("Q − y", "the critic's error", q - y)
+    q, tape = show_forward(critic, join(s, a))
+    show("Q − y", "the critic's error. The walk back starts from 2/m times this", q - y)
+    show_backward(critic, tape, 2 / q.size * (q - y))
     show("∇wL", "(2/m) Σ ∇wQ · (Q − y)", dw := critic_gradient(critic, s, a, y))
     Adam(critic.params).step(critic.params, dw, RATE)
     show("w", "after Adam, whose first step is −α sign(∇wL)", critic.params)
 
     print("\n== Step 6. The actor, against the new critic")
-    mu, tape = actor.forward(s)
-    show("μ", "μ(s; θ)", mu)
-    show("∇aQ", "at a = μ(s)", slope := action_gradient(critic, s, mu))
+    mu, tape = show_forward(actor, s)
+    print("\nThat is μ(s). It goes through the critic, and a dy of 1 comes back.")
+    show_backward(critic, show_forward(critic, join(s, mu))[1], np.ones_like(mu))
+    show("∇aQ", "at a = μ(s): the last row of that dx", slope := action_gradient(critic, s, mu))
+    print("\nThe walk back through the actor starts from −∇aQ / m.")
+    show_backward(actor, tape, -slope / 2)
     jacobian = np.stack([actor.param_gradient(tape, column[None]) for column in np.eye(2)], axis=1)
     show("∇θμ", "a row for each parameter. Training never builds this Jacobian", jacobian)
     ways = {

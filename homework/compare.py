@@ -35,10 +35,8 @@ def expect(
         values = {**inputs, "expected": expected, "got": got}
         lines = [f"  {name} = {shown(x)}" for name, x in values.items()]
         named = [f"That looks like {name}." for name, x in mistakes.items() if same(got, x)]
-        unreturned = ["Does it have a `return`?"] * (got is None)
-        raise Wrong(
-            "\n".join([f"{what} is wrong on this example:", *lines, *named[:1], *unreturned])
-        )
+        hint = ["Does it have a `return`?"] if got is None else named[:1]
+        raise Wrong("\n".join([f"{what} is wrong on this example:", *lines, *hint]))
 
 
 def parts(what: str, got: Any, names: str) -> tuple[Any, Any]:

@@ -10,8 +10,7 @@ import numpy as np
 
 from ddpg_tools import evaluate
 from homework.compare import Wrong, expect
-from homework.my_ddpg import Weights
-from homework.stages import mu
+from homework.stages import Weights, mu
 from nn import Array
 
 STEPS, WARMUP, HIGH = 300, 100, 2.0  # of the scripted run

@@ -9,10 +9,11 @@ from unittest.mock import patch
 import numpy as np
 
 from homework.compare import Wrong, expect, parts, same
-from homework.my_ddpg import Batch, Weights
 from nn import Array
+from replay import Batch
 from tests.gradcheck import central_differences
 
+Weights = list[Array]
 SIZES = [(1, 1, 1), (1, 1, 2), (2, 2, 3), (3, 2, 5)]  # of a state, an action and a batch
 GAMMA, TAU, RATE = 0.9, 0.1, 0.1
 BROADCAST = "an (m, m) broadcast: a column or a transposed array met a (1, m) row"

@@ -12,6 +12,7 @@ from ddpg_np import DDPG
 from ddpg_tools.errors import DDPGError
 from experiments import (
     bandit,
+    climb,
     control,
     critic,
     dimension,
@@ -32,6 +33,7 @@ from tests.envs import Toy, train
         (theorem, "--gain 0.5 --gamma 0.9", "| -3.16337"),
         (limit, "--episodes 100", "| 0.01 | -3.166"),
         (bandit, "--pulls 200 --seeds 2", "| over baseline |"),
+        (climb, "", "| 0       | -0.80"),
         (maps, "--steps 20", "Plain DDPG scores -1"),
         (stabilisers, "--steps 20 --seeds 1", "| no target networks"),
         (critic, "--updates 2 --seeds 1", "the actor learning"),
@@ -78,6 +80,8 @@ def test_the_worked_update_is_the_agents_own_and_its_three_gradients_agree(capsy
     out = capsys.readouterr().out
     assert f"{1 + 0.9 * (1 - np.tanh(0.5)):.4f}   2.0000" in out  # y, by hand
     assert f"   {2 - np.tanh(0.75):.4f}\n" in out  # the Q′ that the mask removes is not 0
+    first_layer = ways["finite differences"][:4].reshape(2, 2)  # the last dW of the walk back
+    assert "\n".join("".join(f"{x:9.4f}" for x in row) for row in first_layer) in out
     for gradient in ways.values():
         assert_allclose(gradient, ways["finite differences"], atol=1e-8)
         assert np.abs(gradient).min() > 0.01

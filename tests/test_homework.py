@@ -9,7 +9,8 @@ from textwrap import dedent, indent
 
 import pytest
 
-from homework import check, my_ddpg
+from homework import check
+from tests.envs import ROOT
 
 ANSWERS = {
     "dense": "return W[:, :-1] @ x + W[:, -1:]",
@@ -65,7 +66,10 @@ ANSWERS = {
                 update(agent, replay.sample(BATCH_SIZE, rng))
             s = after""",
 }
-BLANK = Path(my_ddpg.__file__).read_text("utf-8")
+BLANK = (ROOT / "homework" / "my_ddpg.py").read_text("utf-8")
+pytestmark = pytest.mark.skipif(
+    BLANK.count("    raise NotImplementedError") < len(ANSWERS), reason="the homework is under way"
+)
 
 
 @pytest.fixture

@@ -66,6 +66,7 @@ def test_the_value_scale_against_worked_values():
     assert_allclose(fitted_value(returns, log=False).q(z), 5 + 4 * z)
     assert fitted_value([100] + [0] * 24).unit == pytest.approx(np.std([100] + [0] * 24))
     assert fitted_value([-100] + [0] * 24).unit == pytest.approx(np.std([100] + [0] * 24))
+    assert fitted_value(5000 - 1e-6 * np.arange(9)).unit < 1e-3  # precise, under an offset
     assert (fitted_value([7, 7]).unit, fitted_value([0, 0]).unit) == (7, 1)
 
 
