@@ -38,7 +38,7 @@ def measure(agent: Agent) -> tuple[float, float]:
         q.append(agent.q(s, agent.act(s)))
         for t in range(500):
             s, rewards[t], *_ = env.step(agent.act(s))
-    return r[:, :200].sum(axis=1).mean(), np.mean(q - r @ agent.gamma ** np.arange(500))
+    return r[:, :200].sum(axis=1).mean(), (q - r @ agent.gamma ** np.arange(500)).mean()
 
 
 def learn(variant: str, steps: int, seed: int) -> Array:
@@ -49,7 +49,7 @@ def learn(variant: str, steps: int, seed: int) -> Array:
         if agent.steps % max(1, steps // 10) == 0:
             points.append([agent.steps, *measure(agent)])
 
-    options = {"steps": steps, "seed": seed, "eval_every": 0} | VARIANTS[variant]
+    options: dict[str, Any] = {"steps": steps, "seed": seed, "eval_every": 0} | VARIANTS[variant]
     with tempfile.TemporaryDirectory() as out:
         train(out=out, quiet=True, preset="plain", callback=watch, **options)
     return np.array(points).T
@@ -68,7 +68,7 @@ def main() -> None:
             "stabilisers",
             f"score at {steps[half]:.0f}",
             f"at {steps[-1]:.0f}",
-            "Q − true return, then",
+            "Q's error then",
         ],
         [
             [name]

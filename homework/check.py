@@ -52,7 +52,7 @@ def check(file: Path) -> None:
         function = traceback.extract_tb(error.__traceback__)[-1]
         print(f"{stage}: not written yet. Next is `{function.name}`, at line {function.lineno}.")
     except Wrong as wrong:
-        print(f"{stage}: wrong. {wrong}")
+        print(f"{stage}: failed. {wrong}")
     except (Exception, SystemExit):  # an exit in the student's code must not count as a pass
         print(f"{stage}: an exception", flush=True)
         traceback.print_exc()

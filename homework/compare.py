@@ -36,7 +36,7 @@ def expect(
         lines = [f"  {name} = {shown(x)}" for name, x in values.items()]
         named = [f"That looks like {name}." for name, x in mistakes.items() if same(got, x)]
         hint = ["Does it have a `return`?"] if got is None else named[:1]
-        raise Wrong("\n".join([f"{what} is wrong on this example:", *lines, *hint]))
+        raise Wrong("\n".join([f"{what} is wrong.", *hint, "The example:", *lines]))
 
 
 def parts(what: str, got: Any, names: str) -> tuple[Any, Any]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ddpg_tools import evaluate
 from homework.compare import Wrong, expect
-from homework.stages import Weights, mu
+from homework.stages import Weights, mu, output
 from nn import Array
 
 STEPS, WARMUP, HIGH = 300, 100, 2.0  # of the scripted run
@@ -48,12 +48,18 @@ class Scripted(gym.Env[Any, Any]):
         return self.log[-1][3].copy(), self.log[-1][2], *ends, {}
 
 
+def teach(actor: Weights, actions: Array) -> None:
+    """Make the actor give these three actions, at an episode's three steps."""
+    actor[0][:, 0] = 0  # it ignores the episode's number
+    hidden = np.maximum(output(actor[:-1], np.array([[0, 0, 0], [0, 1, 2]])), 0)
+    actor[-1][0] = np.linalg.lstsq(np.c_[hidden.T, np.ones(3)], np.arctanh(actions))[0]
+
+
 def check_loop(student: Any) -> None:
-    for actors_action in 0.5, 0.99:  # the second needs the clip
+    for wanted in np.array([0.5, -0.5, 0.2]), np.full(3, 0.99):  # the second needs the clip
         env, replay, rng = Scripted(), student.Replay(), np.random.default_rng(0)
         agent = student.new_agent(2, 1, rng)
-        agent.actor[-1][:] = 0
-        agent.actor[-1][:, -1] = np.arctanh(actors_action)
+        teach(agent.actor, wanted)
         with patch.object(student, "update") as update:
             student.train(env, agent, replay, STEPS, WARMUP, rng)
         if not len(env.log) == len(replay.rows) == STEPS:
@@ -63,15 +69,17 @@ def check_loop(student: Any) -> None:
         if abs(update.call_count - (STEPS - WARMUP)) > 1:
             raise Wrong(f"Expected {STEPS - WARMUP} calls of update, and got {update.call_count}.")
         actions = np.array([step[1] for step in env.log])
-        warming, later = actions[: WARMUP - 1], actions[WARMUP + 1 :]
+        warming, later = actions[: WARMUP - 1], actions.reshape(-1, 3)[WARMUP // 3 + 1 :]
         if warming.min() > -0.5 or warming.max() < 0.5:
             span = f"{warming.min():.2f} to {warming.max():.2f}"
             raise Wrong(f"The warm-up's actions should span −1 to 1, but span {span}.")
-        if actors_action == 0.5 and not (abs(later.mean() - 0.5) < 0.05 < later.std() < 0.2):
-            raise Wrong(
-                f"With μ(s) = 0.5, expected actions of 0.5 ± {student.NOISE} after the warm-up, "
-                f"and got {later.mean():.2f} ± {later.std():.2f}."
-            )
+        for t, x in enumerate(later.T):
+            if wanted[t] < 0.9 and not (abs(x.mean() - wanted[t]) < 0.06 and 0.05 < x.std() < 0.2):
+                raise Wrong(
+                    f"Where μ(s) = {wanted[t]}, expected actions of {wanted[t]} ± {student.NOISE} "
+                    f"after the warm-up, and got {x.mean():.2f} ± {x.std():.2f}.\n"
+                    "Is the noise added? Does `forward` get s as a column, s[:, None]?"
+                )
 
 
 def check_stored(step: int, happened: list[Any], stored: list[Any]) -> None:

@@ -105,7 +105,7 @@ def relu_backward(x: Array, dy: Array) -> Array:
 
 
 def tanh_backward(x: Array, dy: Array) -> Array:
-    """dx, where x was the input of `np.tanh`."""
+    """dx, where x was the input of `np.tanh`, and not its output."""
     raise NotImplementedError
 
 
@@ -125,7 +125,7 @@ def backward(weights: Weights, tape: Any, dy: Array, squash: bool) -> tuple[Weig
     raise NotImplementedError
 
 
-# Stage 4. The TD target
+# Stage 4. The TD (temporal-difference) target, which is step 4 of the algorithm
 
 
 def td_target(agent: Agent, batch: Batch) -> Array:
@@ -166,7 +166,7 @@ def copy_network(weights: Weights) -> Weights:
 
 
 def polyak(target: Weights, online: Weights, tau: float) -> Weights:
-    """The target's new weights, a share τ of the way toward the online network's."""
+    """The target's new weights: a share τ of the way toward those of the `online` one that learns."""
     raise NotImplementedError
 
 
@@ -189,11 +189,11 @@ def train(
     warmup: int,
     rng: np.random.Generator,
 ) -> None:
-    """Take `steps` steps. The first `warmup` are random, and each later one makes an `update`.
+    """Take `steps` steps, and store each. After the first `warmup`, `update` on BATCH_SIZE of them.
 
-    `env.reset()` returns (s, info), where s has the shape (n,). It is seeded for you.
+    `env.reset()` returns (s, info). It is seeded for you. s is (n,), and `forward` needs (n, 1).
     `env.step(env.action_space.high * a)` returns (s2, r, terminated, truncated, info), for an `a`
-    of the shape (d,), which is `env.action_space.shape`. Store that `a`.
-    The noise is Gaussian, with a standard deviation of NOISE.
+    of the shape (d,), which is `env.action_space.shape`. Store `a` unscaled.
+    In the warm-up, `a` is uniform. Later its noise is Gaussian, with a standard deviation of NOISE.
     """
     raise NotImplementedError

@@ -264,7 +264,12 @@ def descended(weights: Weights, gradient: Weights) -> Weights:
 def check_update(student: Any, e: Example) -> None:
     agent, b = agent_of(student, e), e.batch
     student.update(agent, deepcopy(b))
-    inputs = {"Adam": f"replaced by W -= {RATE} dW", "γ": GAMMA, "τ": TAU, **b._asdict()}
+    inputs = {
+        "the checker's stand-in for Adam": f"W -= {RATE} dW",
+        "γ": GAMMA,
+        "τ": TAU,
+        **b._asdict(),
+    }
     inputs |= dict(zip(Example._fields[:4], e, strict=False))
 
     def critic_after(b: Batch, actor: Weights, critic: Weights) -> Weights:

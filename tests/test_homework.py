@@ -167,6 +167,7 @@ def test_a_classic_mistake_is_named(checked, old, new, named):
         ("if terminated or truncated else", "if terminated else", "after an episode was truncated"),
         ("a.clip(-1, 1)", "a", "env.step needs one number within"),
         (" + rng.normal(0, NOISE, shape)", "", "and got 0.50 ± 0.00"),
+        ("s[:, None], True", "s, True", "as a column"),
         ("if t >= warmup:", "if t % 2:", "Expected 200 calls of update, and got 150"),
     ],
 )
