@@ -95,7 +95,12 @@ def stepping(env: Cheap, agent: Agent, out: Path) -> Iterator[Timing]:
     in_loop = seconds(lambda: list(islice(interact(agent, env), LENGTH)), 3)
     yield "a step of interact", in_loop / LENGTH, step
     options: dict[str, Any] = {"steps": STEPS, "warmup": 0, "eval_every": 0, "quiet": True}
-    yield "a step of train", seconds(lambda: train(env, out=out, **options), 1, 1) / STEPS, step
+    one = seconds(lambda: train(env, out=out / "1", **options), 1, 1)
+    yield "a step of train", one / STEPS, step
+    four = seconds(lambda: train(env, out=out / "4", updates_per_step=4, **options), 1, 1)
+    yield "a step of train, with 4 updates", four / STEPS, 4 * step
+    tuning = seconds(lambda: train(env, out=out / "tuned", init=policy, **options), 1, 1)
+    yield "a step of fine-tuning, with its 2 updates", tuning / STEPS, 2 * step
     yield "a step of evaluate", seconds(lambda: evaluate(policy, env)) / 10 / LENGTH, env_step + act
 
 

@@ -1,6 +1,5 @@
 """Starting a run, or resuming one. Every check that can come before the first write does."""
 
-import inspect
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from copy import deepcopy
@@ -10,14 +9,14 @@ from typing import Any
 
 from ddpg_io import DDPGError, PathLike, files
 from ddpg_io.settings import checked
-from ddpg_io.stepping import raised_by_gymnasium
-from ddpg_np import DDPG, Agent, Policy, Step, load
+from ddpg_np import Agent, Policy, Step, load
 from ddpg_tools import folder
+from ddpg_tools.baselines import own_baseline
 from ddpg_tools.config import Config, checked_choices, new_config, resumed_config
 from ddpg_tools.display import Display, warn
 from ddpg_tools.environment import Environment
 from ddpg_tools.journal import Journal
-from ddpg_tools.making import UNNAMED, Source, imported, name_of
+from ddpg_tools.making import UNNAMED, Source, name_of
 from ddpg_tools.process import check_memory, locked, one_thread
 from ddpg_tools.run import Result, Run
 from ddpg_tools.scoring import Controller, policy_file
@@ -63,37 +62,22 @@ def open_run(
     if saved and target not in (None, saved):
         raise DDPGError("a run resumes in its own folder: drop --out")
     if baseline is not None:
-        chosen["baseline"], baseline = name_of(baseline), _controller(baseline)
+        chosen["baseline"] = name_of(baseline)
+    own = own_baseline(baseline) if chosen.get("baseline") else None
     with ExitStack() as stack:
         config, agent, made, path, journal = (
             _resume(env, saved, chosen, stack) if saved else _start(env, target, chosen, stack)
         )
-        if baseline is None and not config.baseline.startswith(UNNAMED):
-            baseline = _controller(config.baseline)
+        if own is None and config.baseline and not config.baseline.startswith(UNNAMED):
+            own = own_baseline(config.baseline)
         second = _second_instance(config.env if env is None else env, made, config, stack)
         stack.enter_context(one_thread())  # now that the environment has loaded its libraries
         display = Display(agent.steps, config.steps, quiet)
-        run = Run(config, agent, made, second, path, journal, display, baseline)
+        run = Run(config, agent, made, second, path, journal, display, own)
         with suppress(DDPGError):  # a missing or damaged policy is simply written again
             run.policy_step = load(path / "policy.npz").steps
         with run.saved_however_it_ends():
             yield run
-
-
-def _controller(given: Any) -> Controller | None:
-    """The user's baseline, which may be named as module:function. A class is instantiated."""
-    if given == "":
-        return None
-    try:
-        found = imported(given.strip()) if isinstance(given, str) and ":" in given else given
-    except (ImportError, TypeError, ValueError) as error:
-        if not raised_by_gymnasium(error):
-            raise
-        raise DDPGError(f"cannot import the baseline {given}: {error}") from error
-    found = found() if inspect.isclass(found) else found
-    if not (callable(found) or isinstance(found, Policy | DDPG)):
-        raise DDPGError(f"baseline must be a function, or module:function, not {given!r}")
-    return found
 
 
 def _start(source: Source | None, out: Path | None, chosen: Any, stack: ExitStack) -> Opened:

@@ -16,6 +16,7 @@ import numpy as np
 from ddpg_io import DDPGError, Diverged, files, prefix_errors, replacing
 from ddpg_np import Agent, Step, interact
 from ddpg_tools import folder, verdict
+from ddpg_tools.baselines import NAMES, simple_baselines
 from ddpg_tools.config import Config
 from ddpg_tools.display import Display, warn
 from ddpg_tools.environment import Environment
@@ -156,24 +157,16 @@ class Run:
 
     def score_baselines(self, episodes: int) -> Iterator[tuple[str, Score]]:
         """The user's controller replaces ours, which could harm a real rig."""
-        rng, size, to_env = (
-            np.random.default_rng(0),
-            self.agent.spaces.act_dim,
-            self.agent.bounds.to_env,
-        )
-        controllers: dict[str, Controller] = {}
+        controllers = {} if self.config.baseline else simple_baselines(self.agent)
         if self.baseline is not None:
             controllers["baseline"] = self.baseline
         elif self.config.baseline:
             warn("there is no score for the baseline: pass it again, as it cannot be imported")
-        else:
-            controllers["mid-range"] = lambda _: to_env(np.zeros(size))
-            controllers["random"] = lambda _: to_env(rng.uniform(-1, 1, size))
         for name, controller in controllers.items():
             try:
                 yield name, self.play(controller, episodes)
             except Exception as error:  # a simulator may not survive actions that no policy takes
-                warn(f"there is no score for {verdict.NAMES[name]}, which failed: {error!r}")
+                warn(f"there is no score for {NAMES[name]}, which failed: {error!r}")
 
     def save_policy(self) -> None:
         if self.agent.steps >= self.policy_step:

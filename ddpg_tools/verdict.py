@@ -7,13 +7,13 @@ from statistics import fmean
 import numpy as np
 
 from ddpg_np import Agent
+from ddpg_tools.baselines import NAMES
 from ddpg_tools.environment import Environment, input_names
 from ddpg_tools.journal import Journal
 from ddpg_tools.scoring import CUT_SHORT, Score
 
 _HERE = Path(__file__).resolve().parent  # the wheel has the docs inside this package
 ADVICE = (_HERE if (_HERE / "docs").is_dir() else _HERE.parent) / "docs" / "diagnosing.md"
-NAMES = {"baseline": "your baseline", "mid-range": "mid-range actions", "random": "random actions"}
 LEVEL, DRAWS = 0.025, 4000  # of both tests: the chance of a false alarm, and the rearrangements
 FEWEST_EPISODES = 6  # five wins out of five happen by chance more often than `LEVEL`
 CONSTANT = 0.02  # the share of its range within which an action counts as constant

@@ -166,7 +166,7 @@ def copy_network(weights: Weights) -> Weights:
 
 
 def polyak(target: Weights, online: Weights, tau: float) -> Weights:
-    """The target's new weights: a share τ of the way toward those of the `online` one that learns."""
+    """The target's new weights: a share τ of the way toward `online`, the network that learns."""
     raise NotImplementedError
 
 
