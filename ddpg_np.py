@@ -194,7 +194,7 @@ class Agent(DDPG):
         self.settings, self.replay = c, EpisodeReplay(self.replay)
         if c.layer_norm:
             self.critic, self.target_critic = (with_layer_norm(self.critic) for _ in range(2))
-        self.scale, self.value = InputScale(spaces.obs_dim), ValueScale()
+        self.scale, self.value = InputScale(spaces.obs_dim, c.normalize), ValueScale()
         self.noise_process, self.runaways = Noise(spaces.act_dim, c), RunawayFilter()
         self.rates, self.value_limits, self.actor_share = RateDecay(), list[float](), 1.0
         self.episode_steps, self.next_fit, self.env_random_state = 0, c.warmup, ""
@@ -215,7 +215,7 @@ class Agent(DDPG):
         return self.noise_process.draw(self.settings, self.steps, self.episode_steps, self.rng)
 
     def explore(self, s: ArrayLike) -> Array:
-        if self.scale.inherited:  # a policy that is being fine-tuned acts during the warm-up too
+        if self.settings.noise == "pink" or self.scale.inherited:  # these act in the warm-up too
             return self.spaces.note_action(self.bounds.to_env(self.mu(s) + self.noise()))
         return self.spaces.note_action(super().explore(s))
 

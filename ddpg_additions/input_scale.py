@@ -18,8 +18,9 @@ LARGEST_CHANGE = 1.5  # the factor by which one fit may change a first layer's w
 class InputScale:
     """The networks see clip((s − shift) × gain, low, high)."""
 
-    def __init__(self, obs_dim: int) -> None:
-        self.shift, self.gain = np.zeros((obs_dim, 1), "f4"), np.ones((obs_dim, 1), "f4")
+    def __init__(self, obs_dim: int, will_be_fitted: bool = True) -> None:
+        self.shift = np.zeros((obs_dim, 1), "f4")
+        self.gain = np.full_like(self.shift, 0 if will_be_fitted else 1)  # unknown units are hidden
         self.low, self.high = np.array(-3e38, "f4"), np.array(3e38, "f4")
         self.fitted = self.inherited = False
 

@@ -8,7 +8,7 @@ from ddpg_additions.value_scale import HIGH
 from nn import Array
 from replay import columns
 
-RUNAWAY = 300  # times the mean shortfall of an episode's first steps
+RUNAWAY = 100  # times the mean shortfall of an episode's first steps
 FIRST_STEPS = 3
 
 

@@ -15,7 +15,7 @@ class Settings:
 
     seed: int = setting(0, "[0, inf)", "seed of the weights, noise, batches and environment")
     steps: int = setting(100_000, "[1, 1e12]", "environment steps, warm-up included")
-    warmup: int = automatic(int, "[0, inf)", "first steps, at random: min(2500, steps/10)")
+    warmup: int = automatic(int, "[0, inf)", "steps before learning: min(2500, steps/10)")
     hidden: tuple[int, ...] = automatic(tuple, "[1, inf)", "widths of the hidden layers: 64 64")
     critic_hidden: tuple[int, ...] = automatic(tuple, "[1, inf)", "128 128, unless hidden is given")
     batch_size: int = setting(96, "[1, inf)", "transitions in each update, m")

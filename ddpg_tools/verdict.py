@@ -65,7 +65,10 @@ def summary(agent: Agent, score: Score, baselines: dict[str, Score]) -> Iterator
 def problems(agent: Agent, env: Environment, journal: Journal) -> Iterator[str]:
     names, gain, shift = input_names(env.space), agent.scale.gain[:, 0], agent.scale.shift[:, 0]
     for which, problem in [
-        (gain == 0, "are ignored, as they did not vary in their first 7 digits"),
+        (
+            (gain == 0) & agent.scale.fitted,
+            "are ignored, as they did not vary in their first 7 digits",
+        ),
         (np.abs(shift) * gain > 1e6, "vary only in their 7th digit, so subtract the offset"),
     ]:
         if found := [f"{names[i]} (at {shift[i]:.7g})" for i in np.flatnonzero(which)]:

@@ -3,6 +3,7 @@
 import pickle
 from copy import deepcopy
 from dataclasses import fields, replace
+from itertools import islice
 
 import gymnasium as gym
 import numpy as np
@@ -385,9 +386,15 @@ def test_exploration_is_the_policy_plus_noise_scaled_to_each_range(noise, memory
 
 
 def test_the_warm_up_covers_the_whole_range():
-    agent = Agent(1, [10], [12])
+    agent = Agent(1, [10], [12], Settings(noise="gaussian"))
     actions = [agent.explore([0]) for _ in range(2000)]
     assert_allclose(np.quantile(actions, [0, 0.25, 0.75, 1]), [10, 10.5, 11.5, 12], atol=0.08)
+
+
+def test_the_default_warm_up_keeps_pushing_one_way_whatever_the_inputs_units():
+    a = np.ravel([[step.a for step in islice(interact(Agent(1, [-1], [1]), Toy(length=0)), 2000)]])
+    assert np.corrcoef(a[1:], a[:-1])[0, 1] > 0.35
+    assert abs(Agent(1, [-1], [1]).act([1e6])) < 0.01
 
 
 @pytest.mark.parametrize("terminated", [False, True])

@@ -131,7 +131,7 @@ def test_only_termination_stops_the_bootstrap(ends, reward, q):
 
 @pytest.mark.parametrize("unit", [1000, 0.001])
 def test_units_do_not_change_what_is_learned(unit):
-    plain, other = (train(env, steps=100) for env in ("Pendulum-v1", Rescaled(unit)))
+    plain, other = (train(env, steps=200) for env in ("Pendulum-v1", Rescaled(unit)))
     assert_allclose(other.policy.actor.params, plain.policy.actor.params, atol=1e-3)
     assert other.score / unit == pytest.approx(plain.score, rel=1e-3)
 

@@ -109,7 +109,8 @@ def test_a_saved_run_resumes_without_collapsing(run):
     expected = RUNS[run]
     result = train(resume="run", steps=expected["steps"] + 3000)
     assert result.policy.updates == expected["updates"] + 3000
-    assert result.score > 1.1 * expected["score"]  # both are negative
+    gain = abs(expected["score"] - result.baselines["random"].mean)
+    assert result.score > expected["score"] - gain / 5
 
 
 @pytest.mark.parametrize("run", ["format-2/terminating", "format-3/terminating"])

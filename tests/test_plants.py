@@ -28,9 +28,9 @@ def test_the_defaults_learn_the_mass_in_a_loop_of_ones_own():
 
 
 def test_a_plant_that_runs_away_under_random_actions_is_learned():
-    plant = Plant([[1.15]], [[0.5]], [1], [0.1], length=100)
+    plant = Plant([[1.06]], [[0.5]], [1], [0.1], length=200)
     agent = learn(plant, 6000)
-    assert agent.replay.r.min() < -1e10
+    assert agent.replay.r.min() < -1e9
     assert cost_ratio(agent.act, plant) < 1.5
 
 

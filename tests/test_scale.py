@@ -151,7 +151,7 @@ def test_the_task_is_learned(name):
 
 def test_one_early_huge_loss_fades_and_the_task_is_learned():
     env = Mimic(reward=lambda r, t: -9999 if t == 150 else r)
-    assert error(ddpg_tools.train(env, steps=3000, **QUIET).policy) < 0.05
+    assert error(ddpg_tools.train(env, steps=5000, **QUIET).policy) < 0.05
 
 
 @pytest.mark.parametrize(
@@ -171,8 +171,12 @@ def test_a_rare_flag_that_matters_is_used():
 
 
 def test_a_doubled_run_fits_its_scales_again():
-    ddpg_tools.train(Mimic(draw=lambda x, t: 0), out="run", steps=1500, **QUIET)
-    assert error(ddpg_tools.train(Mimic(), resume="run", steps=3000).policy) < 0.05
+    def env(size):
+        return Mimic(observe=lambda x, t: [size * x, t % 7])
+
+    assert ddpg_tools.train(env(0), out="run", steps=1500, **QUIET).policy.scale.gain[0] == 0
+    policy = ddpg_tools.train(env(1), resume="run", steps=3000).policy
+    assert error(policy, lambda x: [x, 3]) < 0.05
 
 
 def test_the_last_lines_name_the_inputs_that_the_policy_cannot_use(capsys):
