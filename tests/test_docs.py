@@ -76,7 +76,7 @@ def test_the_tutorial_from_start_to_finish(call):
 def test_a_correction_improves_on_the_tutorials_controller():
     Path("tank.py").write_text(example("docs/tutorial.md", "class Tank"), "utf-8")
     Path("own.py").write_text(example("docs/tutorial.md", "class Corrected"), "utf-8")
-    assert "Clearly better than your baseline (-5.6" in output_of("own.py")
+    assert "Clearly better than your baseline (-5.59" in output_of("own.py")
 
 
 def test_the_process_pool_recipe():

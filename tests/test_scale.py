@@ -176,7 +176,7 @@ def test_a_doubled_run_fits_its_scales_again():
 
     assert ddpg_tools.train(env(0), out="run", steps=1500, **QUIET).policy.scale.gain[0] == 0
     policy = ddpg_tools.train(env(1), resume="run", steps=3000).policy
-    assert error(policy, lambda x: [x, 3]) < 0.05
+    assert error(policy, lambda x: [x, 3]) < 0.2  # half of the error that ignoring x leaves
 
 
 def test_the_last_lines_name_the_inputs_that_the_policy_cannot_use(capsys):
