@@ -13,6 +13,7 @@ TRUSTED = 0.97  # the share of an input's readings that lie within its reach; th
 REACH = 1.7  # the reach once scaled, at which a uniform input has unit variance
 LIMIT = 10  # on a scaled input
 LARGEST_CHANGE = 1.5  # the factor by which one fit may change a first layer's weights
+OUTGROWN, MOVED = 3, 30  # in fine-tuning, the reaches past which a range widens, or is left behind
 
 
 class InputScale:
@@ -44,8 +45,11 @@ class InputScale:
                 size = varies * (size or reach(states[:, i] - middle))
                 self.shift[i], self.gain[i] = middle, 0  # until it varies, it is ignored
             elif self.inherited:  # a few episodes show too little of a range to narrow it by
-                outgrown = reach(sample - self.shift[i]) * self.gain[i, 0] > LIMIT / 2
-                size = outgrown * max(size, REACH / self.gain[i, 0])
+                old_size, distance = REACH / self.gain[i, 0], reach(sample - self.shift[i])
+                if distance > MOVED * old_size:
+                    size = max(size, old_size)
+                else:
+                    middle, size = self.shift[i, 0], distance * (distance > OUTGROWN * old_size)
             if size:
                 self.shift[i], self.gain[i] = middle, REACH / size
         for network in networks if self.fitted else ():

@@ -71,6 +71,13 @@ def test_fine_tuning_from_other_units(old):
     assert error(policy, lambda x: [-x]) < 0.05
 
 
+def test_a_target_that_outgrows_its_old_range_widens_it_about_the_old_middle(good):
+    tuned = train(Tracking(1000, shown=20), init=good, steps=150, seed=1, **QUIET).policy
+    target, middle = tuned.replay.s[0, 1], good.scale.shift[1, 0]
+    assert tuned.scale.shift[1, 0] == middle
+    assert tuned.scale.gain[1, 0] == pytest.approx(1.7 / abs(target - middle))
+
+
 def test_fine_tuning_on_an_input_that_has_left_its_old_range():
     first = train(Mimic(), steps=1000, **QUIET).policy
     tuned = train(Mimic(observe=lambda x, t: [x + 100]), init=first, steps=2000, **QUIET).policy
