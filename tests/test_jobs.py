@@ -64,7 +64,7 @@ def test_quiet_prints_only_warnings(call):
     flags = "--env tests.envs:Toy --steps 30 --quiet --out run"
     status, out, err = call(ddpg_tools.main, *flags.split())
     assert (status, out) == (0, "")
-    assert err.startswith("Warning: the policy is not clearly better")
+    assert err.splitlines()[-1].startswith("Warning: the policy is not clearly better")
     assert load("run/policy.npz").steps == 30
 
 

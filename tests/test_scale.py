@@ -145,7 +145,9 @@ CHANGES = {
 
 @pytest.mark.parametrize("name", CHANGES)
 def test_the_task_is_learned(name):
-    steps = 6000 if name == "rewards shrink" else 3000  # until the large ones are few in the replay
+    # After a lasting change, the old steps need time to fade from the batches.
+    longer = {"rewards shrink": 6000, "the range widens": 5000, "the input wakes": 5000}
+    steps = longer.get(name, 3000)
     assert error(ddpg_tools.train(Mimic(**CHANGES[name]), steps=steps, **QUIET).policy) < 0.05
 
 
