@@ -1,9 +1,9 @@
 """A task that is given as a model, and its best controller by dynamic programming on a grid."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -13,7 +13,7 @@ from nn import Array
 
 Range = tuple[float, float]
 POINTS = {1: 401, 2: 81}  # of the grid along each axis, by the number of axes
-ACTIONS, FINE_ACTIONS = 21, 201  # that are tried on the grid, and when acting
+ACTIONS, FINE_ACTIONS = 41, 201  # that are tried on the grid, and when acting
 SHOCKS, CHANCES = np.polynomial.hermite_e.hermegauss(5)  # stand in for a normal distribution
 
 
@@ -58,19 +58,21 @@ class Model(gym.Env[Any, Any]):
         shape = *r.shape[:2], -1
         return r @ chances, points.reshape(shape), (weights * chances[:, None]).reshape(shape)
 
-    @cached_property
-    def values(self) -> Array:
-        """The best sum of rewards over an episode's length, from each point of the grid."""
+    def controllers(self) -> Iterator[Callable[[Array], float]]:
+        """The best controllers for views of 1, 2, 4, … steps ahead, up to the episode's length.
+
+        Like the agent, they do not see the clock. Episodes end, so the longest may not score best.
+        """
         axes = [np.linspace(*limits, POINTS[len(self.limits)]) for limits in self.limits]
         states = np.reshape(np.meshgrid(*axes, indexing="ij"), (len(axes), -1))
         r, points, weights = self.outcomes(states, np.linspace(*self.actions, ACTIONS))
-        values = np.zeros(states.shape[1])
-        for _ in range(self.length):
+        values = np.zeros(states.shape[1])  # the best sum of `view` rewards, from each point
+        for view in range(1, self.length + 1):
             values = (r + np.einsum("sap,sap->sa", values[points], weights)).max(axis=1)
-        return values
+            if view.bit_count() == 1 or view == self.length:
+                yield partial(self.best_action, values)
 
-    def best_action(self, s: Array) -> float:
-        """Like the agent, it does not see the clock, so it never exploits the episode's end."""
+    def best_action(self, values: Array, s: Array) -> float:
         actions = np.linspace(*self.actions, FINE_ACTIONS)
         r, points, weights = self.outcomes(s[:, None], actions)
-        return actions[np.argmax(r + (self.values[points] * weights).sum(axis=-1))]
+        return actions[np.argmax(r + (values[points] * weights).sum(axis=-1))]

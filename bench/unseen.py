@@ -79,7 +79,7 @@ MODELS = {
     "savings": Model(savings, [(0.1, 30)], [(0.5, 20)], (0.05, 1), random=True, length=50),
     "epidemic": Model(epidemic, [(0, 1), (0, 0.4)], [(0.5, 0.9), (0.005, 0.08)], (0, 0.9)),
     "reactor": Model(reactor, [(0, 1), (300, 450)], [(0.3, 0.7), (335, 355)], (270, 330)),
-    "anaesthetic": Model(anaesthetic, [(0, 14), (0, 10)], [(0, 5), (0, 5)], (0, 100), length=60),
+    "anaesthetic": Model(anaesthetic, [(0, 16), (0, 10)], [(0, 5), (0, 5)], (0, 100), length=60),
     "ramp": Model(ramp, [(5, 100), (0, 200)], [(15, 50), (0, 80)], (0, 15), random=True),
     "turbine": Model(turbine, [(2, 18), (3, 14)], [(5, 11), (6, 10)], (0, 1.5), random=True),
     "levitation": Model(levitation, [(0, 25), (-6, 6)], [(6, 14), (-0.5, 0.5)], (0, 2.5)),
@@ -88,7 +88,9 @@ MODELS = {
 
 @cache
 def yardstick(name: str) -> tuple[float, float]:
-    return known.reference_and_gain(partial(replace, MODELS[name]), MODELS[name].best_action)
+    make = partial(replace, MODELS[name])
+    best = max(MODELS[name].controllers(), key=partial(known.mean_return, make))
+    return known.reference_and_gain(make, best)
 
 
 def shortfall(name: str, act: known.Act) -> float:

@@ -106,8 +106,9 @@ def test_dynamic_programming_finds_the_linear_quadratic_regulator():
         return 1.02 * x + 0.5 * u + 0.05 * shock, -(x**2) - 0.1 * u**2
 
     model, plant = Model(move, [(-2, 2)], [(-1, 1)], (-1, 1), random=True), PLANTS["unstable"]
+    *_, longest_view = model.controllers()
     for x in -0.5, 0.3:
-        assert model.best_action(np.array([x])) == pytest.approx(-plant.gain.item() * x, abs=0.02)
+        assert longest_view(np.array([x])) == pytest.approx(-plant.gain.item() * x, abs=0.02)
 
 
 def test_a_shortfall_is_0_for_the_reference_and_100_for_the_best_constant():
