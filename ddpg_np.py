@@ -12,11 +12,13 @@ rewards that follow it. θ′ and w′ are slow copies of their weights. For a b
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ddpg_additions.action_gap import widen
 from ddpg_additions.fine_tuning import share_of_actors_rate
 from ddpg_additions.input_scale import InputScale
 from ddpg_additions.layer_norm import with_layer_norm
@@ -24,9 +26,8 @@ from ddpg_additions.n_step import EpisodeReplay
 from ddpg_additions.noise import Noise
 from ddpg_additions.rate_decay import RateDecay
 from ddpg_additions.recency import draw_recent
-from ddpg_additions.runaways import RunawayFilter
+from ddpg_additions.runaways import Runaways
 from ddpg_additions.settings import Settings as Settings
-from ddpg_additions.smoothing import jitter
 from ddpg_additions.tanh_penalty import penalised_actor_gradient
 from ddpg_additions.value_limits import possible_values
 from ddpg_additions.value_scale import ValueScale, discounted_returns
@@ -195,7 +196,7 @@ class Agent(DDPG):
         if c.layer_norm:
             self.critic, self.target_critic = (with_layer_norm(self.critic) for _ in range(2))
         self.scale, self.value = InputScale(spaces.obs_dim, c.normalize), ValueScale()
-        self.noise_process, self.runaways = Noise(spaces.act_dim, c), RunawayFilter()
+        self.noise_process, self.runaways = Noise(spaces.act_dim, c), Runaways()
         self.rates, self.value_limits, self.actor_share = RateDecay(), list[float](), 1.0
         self.episode_steps, self.next_fit, self.env_random_state = 0, c.warmup, ""
 
@@ -234,20 +235,22 @@ class Agent(DDPG):
             self.fit()
 
     def fit(self) -> None:
-        """Fit all that depends on the task's units, to rows that are drawn as batches are."""
+        """Fit all that depends on the task's units, to rows that are newer than a batch's."""
         c, replay = self.settings, self.replay
-        rows = draw_recent(replay, FIT_SAMPLE, c.recency, self.rng)
-        rows = self.runaways.fit(replay, rows) if c.skip_runaways else rows
-        networks = self.actor, self.critic, self.target_actor, self.target_critic
-        self.scale.fit(replay.s[: len(replay)], rows, networks)
-        self.value.fit(discounted_returns(replay, rows, c.gamma), c.log_costs)
+        rows = draw_recent(replay, FIT_SAMPLE, 2 * c.recency, self.rng)
         if self.updates:  # the warm-up's rewards say nothing about the actor
             self.noise_process.fit(replay.r[rows, 0])
+        if c.skip_runaways:
+            rows = self.runaways.fit(replay, rows)
+        networks = self.actor, self.critic, self.target_actor, self.target_critic
+        self.scale.fit(replay.s[: len(replay)], replay.with_starts(rows), networks)
+        rewards, self.value.action_gap = self.runaways.bounded_rewards(replay), c.action_gap
+        self.value.fit(discounted_returns(replay, rewards, rows, c.gamma), c.log_costs)
         if self.scale.inherited:
             self.actor_share = share_of_actors_rate(replay, rows, self.scale)
         # Early in fine-tuning, the critic knows of rewards that the replay has not yet seen.
         if c.clip_values and not (self.scale.inherited and self.steps < FIT_SAMPLE):
-            self.value_limits = possible_values(replay, c.gamma)
+            self.value_limits = possible_values(replay, rewards, c.gamma)
         self.next_fit = int(FIT_GROWTH * self.steps) + 1
 
     @np.errstate(over="ignore", invalid="ignore")  # divergence gets one error, from `finite`
@@ -256,45 +259,40 @@ class Agent(DDPG):
         c = self.settings
         for _ in range(c.updates_per_step if self.steps > c.warmup else 0):
             share = self.rates.share(c, self.steps, self.updates)
-            s, a, y = self.examples(self.draw_rows(c.batch_size, self.rng))
-            dw = self.critic_gradient(s, a, y)
+            rows = draw_recent(self.replay, c.batch_size, c.recency, self.rng)
+            s, a, y = self.examples(rows)
+            dw = self.critic_gradient(s, a, y, self.runaways.weights(self.replay, rows))
             if c.weight_decay:  # so that errors, and what old steps taught, fade
                 self.critic.params *= 1 - share * c.critic_lr * c.weight_decay
-            self.critic_adam.step(self.critic.params, dw, share * c.critic_lr, c.adam_beta2)
+            self.critic_adam.step(self.critic.params, dw, share * c.critic_lr)
             if self.updates % c.actor_every == 0:
-                sigma = c.smoothing * self.noise_process.quiet_sigma(c, self.steps)
-                dtheta = self.actor_gradient(s, jitter(a, sigma, self.rng))
                 rate = share * self.actor_share * c.actor_lr
-                self.actor_adam.step(self.actor.params, dtheta, rate, c.adam_beta2)
+                self.actor_adam.step(self.actor.params, self.actor_gradient(s), rate)
             self.updates += 1
             if self.updates % c.target_every == 0:
                 polyak(self.target_critic.params, self.critic.params, c.tau)
                 polyak(self.target_actor.params, self.actor.params, c.tau)
 
-    def draw_rows(self, m: int, rng: np.random.Generator) -> Array:
-        enough = int(m / self.runaways.kept_share)
-        rows = draw_recent(self.replay, enough, self.settings.recency, rng)
-        return self.runaways.keep(m, self.replay, rows, self.scale)
-
     def examples(self, rows: Array) -> tuple[Array, Array, Array]:
         b, discount = self.replay.n_step_batch(rows, self.settings.n_step, self.gamma)
         b = Batch(self.scale(b.s), b.a, b.r, self.scale(b.s2), b.terminated)
-        return b.s, b.a, td_target(self.target_actor, self.target_q, b, discount)
+        y = td_target(self.target_actor, self.target_q, b, discount)
+        if self.value.action_gap > 1:
+            y = widen(y, self.target_q(join(b.s, self.target_actor(b.s))), self.value.action_gap)
+        return b.s, b.a, y
 
     def target_q(self, x: Array) -> Array:
         q = self.value.q(self.target_critic(x))
         return q.clip(self.value_limits[0], self.value_limits[1]) if self.value_limits else q
 
-    def critic_gradient(self, s: Array, a: Array, y: Array) -> Array:
-        dw, l2 = self.value.critic_gradient(self.critic, join(s, a), y), self.settings.critic_l2
+    def critic_gradient(self, s: Array, a: Array, y: Array, weights: Array | float = 1) -> Array:
+        dw = self.value.critic_gradient(self.critic, join(s, a), y, weights)
+        l2 = self.settings.critic_l2
         return checks.finite(dw + l2 * self.critic.params if l2 else dw, "critic")
 
-    def actor_gradient(self, s: Array, offset: Array | float = 0) -> Array:
-        def dq_da(a: Array) -> Array:
-            return action_gradient(self.critic, s, (a + offset).clip(-1, 1))
-
-        dtheta = penalised_actor_gradient(self.actor, s, dq_da, self.settings.tanh_penalty)
-        return checks.finite(dtheta, "actor")
+    def actor_gradient(self, s: Array) -> Array:
+        dq_da, weight = partial(action_gradient, self.critic, s), self.settings.tanh_penalty
+        return checks.finite(penalised_actor_gradient(self.actor, s, dq_da, weight), "actor")
 
     @property
     def policy(self) -> "Policy":
@@ -328,8 +326,9 @@ class Policy:
     def q(self, s: ArrayLike, action: ArrayLike) -> float:
         """Q(s, a): the discounted return that the critic expects, in the environment's units."""
         a = self.bounds.from_env(self.spaces.action(action))[:, None]
-        x = join(self.scale.features(self.spaces.observation(s)), a)
-        return self.value.q(self.critic(x)).item()
+        x = self.scale.features(self.spaces.observation(s))
+        q, v = (self.value.q(self.critic(join(x, each))) for each in (a, self.actor(x)))
+        return widen(q, v, 1 / self.value.action_gap).item()
 
     def save(self, path: disk.PathLike) -> None:
         files.write(path, self)

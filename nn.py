@@ -182,8 +182,8 @@ class Adam:
         self.v = np.zeros_like(params)  # and of its square
         self.t = 0
 
-    def step(self, params: Array, grad: Array, lr: float, beta2: float = 0.999) -> None:
-        beta1, epsilon = 0.9, 1e-8
+    def step(self, params: Array, grad: Array, lr: float) -> None:
+        beta1, beta2, epsilon = 0.9, 0.999, 1e-8
         self.t += 1
         self.m += (1 - beta1) * (grad - self.m)
         self.v += (1 - beta2) * (grad * grad - self.v)

@@ -26,6 +26,10 @@ class EpisodeReplay(Replay):
         self.extends[row - 1] = follows and noise.dot(noise) <= NEAR**2 * len(noise)
         self.continues[row], self.extends[row], self.age[row] = False, False, age
 
+    def with_starts(self, rows: Array) -> Array:
+        """`rows`, with every fourth moved to its episode's start, which few rows resemble."""
+        return (rows - self.age[rows] * (np.arange(len(rows)) % 4 == 0)) % len(self)
+
     def horizon(self, gamma: float) -> float:
         """How many rewards a return is worth, given the discount and how often steps terminate."""
         ending = 1 - gamma * (1 - float(self.terminated[: len(self)].mean()))

@@ -35,21 +35,15 @@ class Noise:
         if c.quiet_noise < 1 and age % LONGEST_STRETCH == 0:
             self.factor = 1.0 if rng.random() < LOUD_SHARE else self.quiet_factor(c, step)
         self.x = (self.keep * self.x if age else 0) + rng.standard_normal(self.x.shape)
-        return self.factor * loud_sigma(c, step) * self.weights.dot(self.x)
+        sigma = c.noise_sigma * (1 - c.noise_decay * min(1, step / c.noise_steps))
+        return self.factor * sigma * self.weights.dot(self.x)
 
     def quiet_factor(self, c: Settings, step: int) -> float:
         """It falls to `quiet_noise` over the run, or sooner if most steps are near the best."""
         scheduled = c.quiet_noise ** ((step / c.steps - QUIET_FROM) / (1 - QUIET_FROM))
         return max(min(scheduled, self.evenness), c.quiet_noise)
 
-    def quiet_sigma(self, c: Settings, step: int) -> float:
-        return loud_sigma(c, step) * self.quiet_factor(c, step)
-
     def fit(self, r: Array) -> None:
         shortfalls = np.maximum(np.quantile(r, HIGH) - r.astype(float), 0)
         median, mean = float(np.median(shortfalls)), float(shortfalls.mean())
         self.evenness = median / mean if median < mean else 1.0
-
-
-def loud_sigma(c: Settings, step: int) -> float:
-    return c.noise_sigma * (1 - c.noise_decay * min(1, step / c.noise_steps))

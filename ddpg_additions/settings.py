@@ -21,11 +21,10 @@ class Settings:
     batch_size: int = setting(96, "[1, inf)", "transitions in each update, m")
     buffer_size: int = setting(1_000_000, "[1, inf)", "most transitions kept for replay")
     gamma: float = automatic(float, "[0, 1]", "discount, γ: 1 − 1000/steps, within 0.98 to 0.995")
-    tau: float = setting(0.1, "(0, 1]", "how far the target networks move each time, τ")
+    tau: float = setting(0.06, "(0, 1]", "how far the target networks move each time, τ")
     target_every: int = setting(1, "[1, inf)", "updates between moves of the target networks")
-    actor_lr: float = setting(1e-3, "[0, inf)", "the actor's learning rate")
+    actor_lr: float = setting(1.5e-3, "[0, inf)", "the actor's learning rate")
     critic_lr: float = setting(2e-3, "[0, inf)", "the critic's learning rate")
-    adam_beta2: float = setting(0.99, "[0, 1)", "Adam's β₂; lower forgets a huge gradient sooner")
     critic_l2: float = setting(0.0, "[0, inf)", "l2 in the critic's penalty (l2/2)|w|²")
     noise: str = setting("pink", "pink|gaussian|ou", "exploration; ou is Ornstein-Uhlenbeck")
     noise_sigma: float = setting(
@@ -37,15 +36,17 @@ class Settings:
     normalize: bool = setting(True, "", "fit the networks' inputs and Q to the task's units")
     log_costs: bool = setting(True, "", "the critic learns the logarithm of large costs")
     clip_values: bool = setting(True, "", "keep Q′ within what the stored rewards can sum to")
-    skip_runaways: bool = setting(True, "", "do not learn from states that have run away")
-    recency: float = setting(3.0, "[0, 100]", "how much batches favour new steps; 0 is uniform")
+    skip_runaways: bool = setting(True, "", "learn little from states that have run away")
+    recency: float = setting(1.5, "[0, 100]", "how much batches favour new steps; 0 is uniform")
     n_step: int = setting(3, "[1, 100]", "real rewards in the target, before Q′ stands in")
     noise_decay: float = setting(0.8, "[0, 1]", "share of σ that is gone after noise_steps")
     noise_steps: int = automatic(int, "[1, inf)", "steps in which σ narrows: min(25000, steps)")
     quiet_noise: float = setting(0.025, "(0, 1]", "the share of σ left to a quiet episode, at last")
-    smoothing: float = setting(1.0, "[0, inf)", "the actor climbs Q blurred by this × quiet noise")
+    action_gap: float = setting(1.6, "[1, 10]", "the critic widens Q(s, a) − Q(s, μ(s)) this much")
     tanh_penalty: float = setting(3e-4, "[0, inf)", "cost on tanh's input, against saturation")
-    weight_decay: float = setting(0.15, "[0, 1]", "shrinks the critic's weights, times its rate")
+    weight_decay: float = automatic(
+        float, "[0, 1]", "the critic's: 3000/steps, within 0.03 to 0.15"
+    )
     lr_decay: float = setting(0.5, "[0, 1]", "last share of the run, in which the rates fall to 0")
     actor_every: int = setting(2, "[1, inf)", "updates between steps of the actor")
     layer_norm: bool = setting(False, "", "normalise the critic's hidden layers")
@@ -58,6 +59,7 @@ class Settings:
             "critic_hidden": (128, 128) if self.hidden is None else self.hidden,
             # More experience can support a longer view: γ looks about 1/(1 − γ) steps ahead.
             "gamma": round(min(max(1 - 1000 / self.steps, 0.98), 0.995), 4),
+            "weight_decay": round(min(max(3000 / self.steps, 0.03), 0.15), 4),
             "noise_steps": min(25_000, self.steps),
         }
         for name, value in defaults.items():

@@ -3,12 +3,12 @@
 import numpy as np
 
 from ddpg_additions.n_step import EpisodeReplay
+from nn import Array
 
 
-def possible_values(replay: EpisodeReplay, gamma: float) -> list[float]:
+def possible_values(replay: EpisodeReplay, rewards: Array, gamma: float) -> list[float]:
     """The lowest and highest returns that the replay's rewards make, if sorted to that end."""
-    r = np.sort(replay.r[: len(replay), 0]).astype(float)
-    discounts = gamma ** np.arange(len(r))
+    r, discounts = np.sort(rewards), gamma ** np.arange(len(rewards))
     if replay.terminated[: len(r)].any():  # then a return may stop after any reward
         return [(discounts * r).cumsum().min(), (discounts * r[::-1]).cumsum().max()]
     return [replay.horizon(gamma) * np.average(x, weights=discounts) for x in (r, r[::-1])]

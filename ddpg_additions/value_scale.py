@@ -18,6 +18,7 @@ class ValueScale:
 
     def __init__(self) -> None:
         self.centre, self.unit, self.log = 0.0, 1.0, False
+        self.action_gap = 1.0  # the factor by which the critic has learned to widen it
 
     def q(self, z: Array) -> Array:
         if self.log:
@@ -30,30 +31,34 @@ class ValueScale:
         return self.unit * np.cosh(z.astype(float).clip(DEEPEST, 0)) if self.log else self.unit
 
     def fit(self, returns: Array, log: bool) -> None:
-        """The centre is a high return, and the unit a typical return's distance from it."""
+        """The centre is a high return, and the unit a typical return's distance from it.
+
+        A mean distance would follow the few worst returns, and a median jumps if half succeed.
+        """
         self.centre, self.log = float(np.quantile(returns, HIGH)), log
         above = returns - self.centre
-        unit = max(np.median(np.abs(above)), np.maximum(above, 0).std())  # a rare bonus must fit
-        if unit <= 1e-12 * abs(self.centre):  # most returns are equal
-            unit = max(above.std(), abs(self.centre)) or self.unit
+        typical = np.sqrt(np.abs(above)).mean() ** 2
+        unit = max(typical, np.maximum(above, 0).std())  # a rare bonus must fit
+        if unit <= 1e-12 * abs(self.centre):  # the returns are all equal
+            unit = abs(self.centre) or self.unit
         self.unit = float(max(unit, np.spacing(np.float32(abs(self.centre)))))  # rewards' rounding
 
-    def critic_gradient(self, critic: Network, x: Array, y: Array) -> Array:
-        """∇w of (1/m) Σ (Q − y)² / (dQ/dz)², with y and the divisor held constant.
+    def critic_gradient(self, critic: Network, x: Array, y: Array, weights: Array | float) -> Array:
+        """∇w of (1/m) Σ weight (Q − y)² / (dQ/dz)², with y and the divisor held constant.
 
         The divisor makes the error relative where costs are large. It depends on the prediction
         and not on y, so the best Q is still the mean of y, and a rare loss counts in full.
         """
         z, tape = critic.forward(x)
-        error = ((self.q(z) - y) / self.slope(z)).clip(-LARGEST_ERROR, LARGEST_ERROR)
+        error = (weights * (self.q(z) - y) / self.slope(z)).clip(-LARGEST_ERROR, LARGEST_ERROR)
         return critic.param_gradient(tape, (2 / z.size * error).astype(z.dtype))
 
 
-def discounted_returns(replay: EpisodeReplay, rows: Array, gamma: float) -> Array:
+def discounted_returns(replay: EpisodeReplay, rewards: Array, rows: Array, gamma: float) -> Array:
     """The return that followed each of `rows`. Past a time limit, their median reward goes on."""
     size, returns = len(replay), [0.0] * len(replay)
-    r, continues = replay.r[:size, 0].tolist(), replay.continues[:size].tolist()
-    later_value = replay.horizon(gamma) * float(np.median(replay.r[rows]))
+    r, continues = rewards.tolist(), replay.continues[:size].tolist()
+    later_value = replay.horizon(gamma) * float(np.median(rewards[rows]))
     beyond = (later_value * (1.0 - replay.terminated[:size, 0].astype(float))).tolist()
     for row in (np.arange(replay.added - 1, replay.added - size - 1, -1) % size).tolist():
         after = returns[(row + 1) % size] if continues[row] else beyond[row]

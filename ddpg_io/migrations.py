@@ -13,11 +13,11 @@ from nn import Array
 Saved = tuple[dict[str, Any], Mapping[str, Array]]
 BLOCK_BYTES = 4_000_000
 OLD_RECIPE = """replay.worst replay.best replay.any_terminated rare_costs.rows rare_costs.share
-fitted_range relative_gap noise_factor n_step"""
+runaways.floor runaways.kept_share fitted_range relative_gap noise_factor n_step"""
 REMOVED_SETTINGS = "refine", "spread_rare_costs"
 # The settings that older formats lack take today's defaults. A run without additions takes these.
-ADDITIONS_OFF = {"noise_decay": 0, "weight_decay": 0, "actor_every": 1, "adam_beta2": 0.999}
-ADDITIONS_OFF |= {"quiet_noise": 1, "smoothing": 0, "recency": 0}
+ADDITIONS_OFF = {"noise_decay": 0, "weight_decay": 0, "actor_every": 1}
+ADDITIONS_OFF |= {"quiet_noise": 1, "action_gap": 1, "recency": 0}
 
 
 def blocks_of(rows: Array) -> dict[int, Array]:
@@ -123,12 +123,12 @@ def from_format_3(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
     values, settings, added = meta["values"], meta["settings"], {}
     meta["settings"] = todays_config(settings)
     values |= {"value.log": "value.centre" in values, "value.centre": values.get("value.centre", 0)}
-    values["scale.inherited"] = False
+    values |= {"scale.inherited": False, "value.action_gap": 1}
     if run := meta.get("run"):
         run["config"] = todays_config(run["config"])
         for name in OLD_RECIPE.split():
             values.pop(name, None)
-        values |= {"runaways.floor": -3e38, "runaways.kept_share": 1, "value_limits": []}
+        values |= {"runaways.high": 0, "runaways.depth": 1e100, "value_limits": []}
         values |= {"noise_process.factor": 1, "noise_process.evenness": 1, "rates.backlog": 0}
         values |= {"next_fit": settings["warmup"], "env_random_state": "", "actor_share": 1}
         for name in [name for name in old if name.startswith("replay.continues.")]:

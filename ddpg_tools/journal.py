@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ddpg_additions.recency import draw_recent
 from ddpg_np import Agent, Step, join
 from ddpg_tools.folder import Row
 from ddpg_tools.scoring import Score
@@ -74,7 +75,7 @@ class Journal:
             columns = zip(*self.episodes, strict=False)  # from format 2, only returns are known
             row |= zip(EPISODE_COLUMNS, map(fmean, columns), strict=False)
         rng = np.random.default_rng(agent.steps)  # not the agent's, so watching changes nothing
-        s, a, y = agent.examples(agent.draw_rows(256, rng))
+        s, a, y = agent.examples(draw_recent(agent.replay, 256, agent.settings.recency, rng))
         q = agent.value.q(agent.critic(join(s, a))).astype(float)
         self.seconds, self.episodes = time.monotonic() - self.started, []
         row |= {"step": agent.steps, "eval_return": score, "seconds": self.seconds}

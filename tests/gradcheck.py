@@ -156,18 +156,18 @@ def check_the_agents_gradients(agent, s, a, y):
     z, y = critic(join(s, a)), value.q(y)
     divisor = (value.q(z + 1e-4) - value.q(z - 1e-4)) / 2e-4  # dQ/dz, which the loss holds constant
 
-    offset = -0.3 * actor(s)  # where smoothing reads the slope; within bounds, as a clip is a kink
+    weights = np.linspace(0.2, 1, y.size)  # below 1 for a runaway
 
     def critic_loss():
         error = (value.q(critic(join(s, a))) - y) / divisor
-        return np.mean(error**2) + c.critic_l2 / 2 * np.sum(critic.params**2)
+        return np.mean(weights * error**2) + c.critic_l2 / 2 * np.sum(critic.params**2)
 
     def actor_loss():
         u = s
         for layer in actor.layers[:-1]:
             u, _ = layer.forward(u)
-        acted = (np.tanh(u) + offset).clip(-1, 1)
-        return np.mean(c.tanh_penalty * np.sum(u**2, axis=0) - critic(join(s, acted)))
+        return np.mean(c.tanh_penalty * np.sum(u**2, axis=0) - critic(join(s, np.tanh(u))))
 
-    check_gradient("Agent: critic loss", agent.critic_gradient(s, a, y), critic_loss, critic.params)
-    check_gradient("Agent: actor loss", agent.actor_gradient(s, offset), actor_loss, actor.params)
+    dw = agent.critic_gradient(s, a, y, weights)
+    check_gradient("Agent: critic loss", dw, critic_loss, critic.params)
+    check_gradient("Agent: actor loss", agent.actor_gradient(s), actor_loss, actor.params)

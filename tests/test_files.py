@@ -29,14 +29,14 @@ def test_files_of_format_1_still_open_whole():
         assert policy.q(expected["s"], [0.5]) == pytest.approx(expected["q"], rel=1e-4)
 
 
-def test_a_checkpoint_of_format_1_learns_on_as_it_did_under_its_own_release():
+def test_a_checkpoint_of_format_1_learns_on_as_it_did_under_its_own_release(monkeypatch):
     with files.read(SAVED / "checkpoint.npz") as (meta, arrays):
         bounds = arrays["action_low"], arrays["action_high"]
-        then = {"steps": 200, "smoothing": 0, "actor_every": 1, "weight_decay": 0}
-        then["adam_beta2"] = 0.999
+        then = {"steps": 200, "actor_every": 1, "weight_decay": 0}
         agent = Agent(3, *bounds, Settings(**meta["settings"] | then))
         files.fill(agent, (meta, arrays))
-    agent.draw_rows = lambda m, rng: rng.integers(60, size=m)  # as that release drew them
+    # That release drew its rows like this.
+    monkeypatch.setattr("ddpg_np.draw_recent", lambda replay, m, _, rng: rng.integers(60, size=m))
     agent.replay.extends[:] = agent.replay.continues
     for _ in range(10):  # these use the targets, the replay, the generator and Adam's moments
         agent.update()

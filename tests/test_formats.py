@@ -52,7 +52,7 @@ def test_it_opens_and_acts_the_same(name, file):
 @each_run
 def test_all_that_its_next_updates_need_is_there(name):
     with files.read(SAVED / name / "checkpoint.npz") as (meta, arrays):
-        then = {"steps": 1000, "recency": 0, "smoothing": 0, "actor_every": 1, "adam_beta2": 0.999}
+        then = {"steps": 1000, "recency": 0, "actor_every": 1}
         agent = Agent(3, [-2], [2], Settings(**meta["settings"] | then))
         files.fill(agent, (meta, arrays))
     agent.replay.extends[:] = agent.replay.continues  # that release summed past noisy actions too

@@ -28,7 +28,7 @@ def test_the_defaults_learn_the_mass_in_a_loop_of_ones_own():
 
 
 def test_a_plant_that_runs_away_under_random_actions_is_learned():
-    plant = Plant([[1.06]], [[0.5]], [1], [0.1], length=200)
+    plant = Plant([[1.15]], [[0.5]], [1], [0.1], length=100)
     agent = learn(plant, 6000)
     assert agent.replay.r.min() < -1e9
     assert cost_ratio(agent.act, plant) < 1.5
@@ -65,25 +65,33 @@ def test_whether_ending_is_good_follows_the_sign_of_the_users_own_rewards(reward
     assert (learn(env, 800, hidden=(16, 16)).act([0])[0] > 0) == (reward < 0)
 
 
-def test_only_steps_that_follow_a_dreadful_reward_and_are_out_of_sight_are_skipped():
-    agent = Agent(1, [-1], [1], Settings(steps=10_000, warmup=221))
-    for t, x in enumerate([*np.linspace(-1, 1, 21)] * 10 + [*(2.0 ** np.arange(11))]):
-        agent.remember([x], [0], -x * x, [x + 1], False, t % 21 == 20)
-    kept = agent.runaways.keep(400, agent.replay, np.arange(221), agent.scale)
-    assert (len(kept), set(kept)) == (
-        400,
-        set(range(210 + 5)),
-    )  # x = 32 is the first to follow −256
+def after_rewards(episodes):
+    agent = Agent(1, [-1], [1], Settings(steps=10_000, warmup=sum(map(len, episodes))))
+    for rewards in episodes:
+        for t, r in enumerate(rewards, 1):
+            agent.remember([t], [0], r, [t + 1], False, t == len(rewards))
+    return agent, agent.runaways.weights(agent.replay, np.arange(agent.steps))
 
 
-def test_a_step_is_never_suspected_for_its_own_reward():
-    agent = Agent(1, [-1], [1], Settings(steps=10_000, warmup=200))
-    for t in range(200):
-        agent.remember([t], [0], -1e6 if t >= 197 else -(t % 7), [t + 1], False, t % 50 == 49)
-    assert np.flatnonzero(agent.runaways.suspects(agent.replay, np.arange(200))).tolist() == [
-        198,
-        199,
-    ]
+def test_a_step_loses_weight_for_the_reward_before_it_and_never_for_its_own():
+    calm, growing = [-1] * 3 + [0] * 9, [-1, -1, -1, -1, -1, -1.5, -35, -140, -700, -1e9]
+    agent, weights = after_rewards([calm] * 9 + [growing, calm])
+    assert np.flatnonzero(weights < 1).tolist() == [116, 117]
+    assert weights[116:118] == pytest.approx([(70 / 140) ** 2, (70 / 700) ** 2])
+    assert agent.runaways.bounded_rewards(agent.replay)[114:118].tolist() == [-35, -140, -70, -70]
+    assert agent.value_limits[0] > -140 / (1 - agent.gamma)
+
+
+def test_a_cost_that_jumps_as_a_target_does_is_no_runaway():
+    _, weights = after_rewards([[-1e-6, -2e-6, -3e-6] * 5 + [-1e-6] + [-1] * 84] * 5)
+    assert (weights == 1).all()
+
+
+def test_q_is_in_the_users_units_for_every_action_though_the_critic_widens_the_gap():
+    env = Toy(observe=lambda env: [0], reward=lambda env: -abs(env.received[-1][0]), length=1)
+    agent = learn(env, 2000, gamma=0, quiet_noise=1, noise_decay=0, action_gap=3)
+    assert [agent.q([0], [a]) for a in (-0.8, 0.4)] == pytest.approx([-0.8, -0.4], abs=0.05)
+    assert agent.value.q(agent.critic(np.float32([[0], [0.4]]))) == pytest.approx(-1.2, abs=0.1)
 
 
 @pytest.mark.parametrize(("name", "most"), [("orders", 25), ("dock", 10), ("late", 15)])
@@ -131,5 +139,5 @@ def test_no_setting_is_ignored(change):
 def test_the_tools_learn_as_an_own_loop_does_while_runaways_are_skipped():
     plant, small = Plant([[1.15]], [[0.5]], [1], [0.1], length=100), {"hidden": (8,), "steps": 1200}
     ours, theirs = learn(plant, **small), ddpg_tools.train(plant, quiet=True, **small).policy
-    assert ours.runaways.kept_share < 1
+    assert ours.runaways.weights(ours.replay, np.arange(1200)).min() < 1
     assert np.array_equal(ours.actor.params, theirs.actor.params)

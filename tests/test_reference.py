@@ -44,8 +44,8 @@ def gradient(loss, weights):
 
 
 def adam(weights, grad, state, rate):
-    m, v, t = 0.9 * state.m + 0.1 * grad, 0.99 * state.v + 0.01 * grad**2, state.t + 1
-    return weights - rate * m / (1 - 0.9**t) / (np.sqrt(v / (1 - 0.99**t)) + 1e-8)
+    m, v, t = 0.9 * state.m + 0.1 * grad, 0.999 * state.v + 0.001 * grad**2, state.t + 1
+    return weights - rate * m / (1 - 0.9**t) / (np.sqrt(v / (1 - 0.999**t)) + 1e-8)
 
 
 def slow_update(agent, steps, actor_moves):
@@ -53,12 +53,7 @@ def slow_update(agent, steps, actor_moves):
     c, centre, unit = agent.settings, agent.value.centre, agent.value.unit
     theta, w, theta2, w2 = (getattr(agent, name).params.astype(float) for name in NETWORKS)
     rng, share = deepcopy(agent.rng), (1 - (DONE - 1) / STEPS) / 0.5
-    rows, (lowest, highest) = (
-        [int(DONE * x ** (1 / (1 + 3 * DONE / 6000))) for x in rng.random(24)],
-        agent.value_limits,
-    )
-    quiet_sigma = 0.75 * (1 - 0.8 * DONE / STEPS) * 0.025 ** ((DONE / STEPS - 0.3) / 0.7)
-    jitters = quiet_sigma * rng.standard_normal((2, 24), np.float32).T
+    rows, (lowest, highest) = [int(DONE * x**0.4) for x in rng.random(24)], agent.value_limits
 
     def unit_action(step):
         return 2 * (step[1] - LOW) / (HIGH - LOW) - 1
@@ -75,6 +70,9 @@ def slow_update(agent, steps, actor_moves):
     def q(z):
         return centre + unit * (z if z > 0 else math.sinh(z))
 
+    def value(s):
+        return min(max(q(z(w2, s, np.tanh(u(theta2, s)))), lowest), highest)
+
     examples, cases = [], set()
     for row in rows:
         y, k = 0, 0
@@ -86,23 +84,26 @@ def slow_update(agent, steps, actor_moves):
             if terminated or truncated:
                 break
         if not terminated:
-            q2 = q(z(w2, s2, np.tanh(u(theta2, s2))))
-            y += c.gamma**k * min(max(q2, lowest), highest)
-            cases.add("clipped" if q2 > highest else "not clipped")
+            y += c.gamma**k * value(s2)
+            cases.add("clipped" if value(s2) == highest else "not clipped")
         s, a = steps[row][0], unit_action(steps[row])
-        examples.append((s, a, y, unit * math.cosh(min(z(w, s, a), 0))))
+        y += 0.6 * (y - value(s))
+        shortfall = agent.runaways.high - steps[row - 1][2] if row % 8 >= 3 else 0
+        divisor = unit * math.cosh(min(z(w, s, a), 0)) * max(shortfall / agent.runaways.depth, 1)
+        examples.append((s, a, y, divisor))
+        cases.add("runaway" if shortfall > agent.runaways.depth else k)
         cases |= {k, "logarithmic" if z(w, s, a) < -1 else "linear" if z(w, s, a) > 0 else k}
-    assert cases == {1, 2, 3, "clipped", "not clipped", "logarithmic", "linear"}
+    assert cases == {1, 2, 3, "clipped", "not clipped", "logarithmic", "linear", "runaway"}
 
     def critic_loss(w):
-        return np.mean([((q(z(w, s, a)) - y) / slope) ** 2 for s, a, y, slope in examples])
+        return np.mean([((q(z(w, s, a)) - y) / divisor) ** 2 for s, a, y, divisor in examples])
 
     rate = share * c.critic_lr
     w = adam(w * (1 - rate * c.weight_decay), gradient(critic_loss, w), agent.critic_adam, rate)
 
     def actor_loss(theta):
-        outputs = [(s, u(theta, s), e) for (s, *_), e in zip(examples, jitters, strict=True)]
-        return np.mean([c.tanh_penalty * x @ x - z(w, s, np.tanh(x) + e) for s, x, e in outputs])
+        outputs = [(s, u(theta, s)) for s, *_ in examples]
+        return np.mean([c.tanh_penalty * x @ x - z(w, s, np.tanh(x)) for s, x in outputs])
 
     if actor_moves:
         theta = adam(theta, gradient(actor_loss, theta), agent.actor_adam, share * c.actor_lr)
@@ -128,7 +129,7 @@ def test_one_update_of_the_default_agent(updates):
     agent.critic.params[-1] -= agent.critic(x).mean()
     for state in agent.actor_adam, agent.critic_adam:  # a first step would hide the gradient's size
         state.m[:], state.v[:], state.t = rng.normal(0, 0.01, state.m.size), 0.001, 5
-    agent.updates = updates
+    agent.updates, agent.runaways.depth = updates, 8
     before = [getattr(agent, name).params.copy() for name in NETWORKS]
     expected = slow_update(agent, steps, actor_moves=updates == 6)
     agent.update()

@@ -66,14 +66,13 @@ def test_an_n_step_transition_stops_before_a_noisy_action():
 
 @pytest.mark.parametrize("power", [0, 1, 3])
 @pytest.mark.parametrize("count", [4, 10, 13])
-def test_newer_rows_are_drawn_more_often_in_a_full_ring_too(monkeypatch, power, count):
-    monkeypatch.setattr("ddpg_additions.recency.FULL_POWER_AT", 8)
+def test_newer_rows_are_drawn_more_often_in_a_full_ring_too(power, count):
     replay = Replay(10, 1, 1)
     for i in range(count):
         replay.add([i], [0], 0, [0], False)
     drawn = replay.s[draw_recent(replay, 100_000, power, np.random.default_rng(0)), 0].astype(int)
     size = len(replay)
-    shares = np.diff((np.arange(size + 1) / size) ** (1 + power * min(size / 8, 1)))
+    shares = np.diff((np.arange(size + 1) / size) ** (1 + power))
     assert_allclose(np.bincount(drawn - (count - size)) / 100_000, shares, atol=0.005)
 
 
@@ -83,7 +82,15 @@ def test_returns_stop_at_a_termination_and_go_on_past_a_time_limit_in_a_full_rin
         agent.remember([t], [0], r, [t + 1], ends == 1, ends == 2)
     later = 3 / (1 - 0.5 * 0.75)  # the median reward, where one step in four terminates
     expected = [1 + 0.5 * 2, 2, 4 + 0.5 * (8 + 0.5 * later), 8 + 0.5 * later]
-    assert_allclose(discounted_returns(agent.replay, np.array([2, 3, 0, 1]), 0.5), expected)
+    rewards, rows = agent.replay.r[:, 0], np.array([2, 3, 0, 1])
+    assert_allclose(discounted_returns(agent.replay, rewards, rows, 0.5), expected)
+
+
+def test_every_fourth_row_moves_back_to_its_episodes_start_in_a_full_ring_too():
+    agent = Agent(1, [-1], [1], Settings(buffer_size=6))
+    for t in range(8):
+        agent.remember([t], [0], 0, [t + 1], False, t == 3)
+    assert agent.replay.s[agent.replay.with_starts(np.ones(5, int)), 0].tolist() == [4, 7, 7, 7, 4]
 
 
 def test_the_buffer_is_no_larger_than_the_run_can_fill():

@@ -61,11 +61,13 @@ def fitted_value(returns, log=True):
 
 
 def test_the_value_scale_against_worked_values():
-    returns, z = [-995, -3, -2, -1, 0, 1, 2, 3, 4, 5, 5], np.array([2, 0, -np.log(2)])
-    assert_allclose(fitted_value(returns).q(z), [5 + 4 * 2, 5, 5 - 4 * 0.75])
-    assert_allclose(fitted_value(returns, log=False).q(z), 5 + 4 * z)
+    returns, z = [-44, -20, -11, -4, -4, 1, 1, 4, 4, 5, 5], np.array([2, 0, -np.log(2)])
+    unit = ((7 + 5 + 4 + 3 + 3 + 2 + 2 + 1 + 1) / 11) ** 2  # from the roots of the distances from 5
+    assert_allclose(fitted_value(returns).q(z), [5 + unit * 2, 5, 5 - unit * 0.75])
+    assert_allclose(fitted_value(returns, log=False).q(z), 5 + unit * z)
     assert fitted_value([100] + [0] * 24).unit == pytest.approx(np.std([100] + [0] * 24))
-    assert fitted_value([-100] + [0] * 24).unit == pytest.approx(np.std([100] + [0] * 24))
+    fewer, more = (fitted_value([0] * n + [100] * (100 - n)).unit for n in (49, 51))
+    assert fewer == pytest.approx(more, rel=0.1)  # it does not jump when half of the returns fail
     assert fitted_value(5000 - 1e-6 * np.arange(9)).unit < 1e-3  # precise, under an offset
     assert (fitted_value([7, 7]).unit, fitted_value([0, 0]).unit) == (7, 1)
 
@@ -90,14 +92,14 @@ def test_the_limits_on_q_against_worked_values(rewards, terminated, gamma, limit
     agent = Agent(1, [-1], [1])
     for r in rewards:
         agent.remember([0], [0], r, [1], terminated, False)
-    assert possible_values(agent.replay, gamma) == pytest.approx(limits)
+    assert possible_values(agent.replay, np.array(rewards), gamma) == pytest.approx(limits)
 
 
 def test_a_fit_adjusts_all_four_networks():
     agent = Agent(1, [-1], [1], Settings(steps=10_000, warmup=150, recency=0))
     rng = np.random.default_rng(0)
     s, r, x = rng.uniform(-1, 1, 167), -rng.random(166), np.float32([[-0.5, 0, 0.9]])
-    s[150:] = 1.5  # so that the second fit, at step 166, differs from the first
+    s[150:] = 1.8  # so that the second fit, at step 166, differs from the first
 
     def outputs():
         seen, critics = agent.scale(x), (agent.critic, agent.target_critic)
