@@ -174,7 +174,7 @@ class DDPG:
 
 # That is all of DDPG. The rest adds to it, so that one set of defaults learns many tasks.
 
-FIT_SAMPLE = 2000  # rows
+FIT_SAMPLE, FIT_RECENCY = 2000, 2  # rows, and their recency as a multiple of a batch's
 FIT_GROWTH = 1.1  # the factor by which the step count grows between fits
 LAST_FIT = 0.85  # the share of the run after which the scales rest, so that the networks settle
 
@@ -237,7 +237,7 @@ class Agent(DDPG):
     def fit(self) -> None:
         """Fit all that depends on the task's units, to rows that are newer than a batch's."""
         c, replay = self.settings, self.replay
-        rows = draw_recent(replay, FIT_SAMPLE, 2 * c.recency, self.rng)
+        rows = draw_recent(replay, FIT_SAMPLE, FIT_RECENCY * c.recency, self.rng)
         if self.updates:  # the warm-up's rewards say nothing about the actor
             self.noise_process.fit(replay.r[rows, 0])
         if c.skip_runaways:

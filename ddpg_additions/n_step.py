@@ -6,6 +6,7 @@ from nn import Array
 from replay import Batch, Replay, columns
 
 NEAR = 0.2  # the distance from the actor's action within which a step counts as the actor's own
+START_EVERY = 4  # rows, in the sample that the inputs' scale is fitted to
 
 
 class EpisodeReplay(Replay):
@@ -27,8 +28,8 @@ class EpisodeReplay(Replay):
         self.continues[row], self.extends[row], self.age[row] = False, False, age
 
     def with_starts(self, rows: Array) -> Array:
-        """`rows`, with every fourth moved to its episode's start, which few rows resemble."""
-        return (rows - self.age[rows] * (np.arange(len(rows)) % 4 == 0)) % len(self)
+        """`rows`, with some moved to their episode's start, which few other rows resemble."""
+        return (rows - self.age[rows] * (np.arange(len(rows)) % START_EVERY == 0)) % len(self)
 
     def horizon(self, gamma: float) -> float:
         """How many rewards a return is worth, given the discount and how often steps terminate."""

@@ -119,7 +119,7 @@ def _one_step_replay(meta: dict[str, Any], blocks: list[Array]) -> dict[str, Arr
 
 
 def from_format_3(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
-    """Format 3 kept the state of an older recipe. Today's is fitted afresh, at the next step."""
+    """Format 3 kept the state of an older recipe. The next fit, if any is left, makes today's."""
     values, settings, added = meta["values"], meta["settings"], {}
     meta["settings"] = todays_config(settings)
     values |= {"value.log": "value.centre" in values, "value.centre": values.get("value.centre", 0)}

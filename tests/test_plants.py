@@ -11,6 +11,7 @@ from bench.grid import Model
 from bench.plants import MASS, PLANTS, Plant, cost_ratio, random_plant
 from ddpg_np import Agent, Settings, interact
 from ddpg_tools.config import PRESETS
+from ddpg_tools.journal import Journal
 from tests.envs import Homing, Toy
 
 
@@ -92,6 +93,8 @@ def test_q_is_in_the_users_units_for_every_action_though_the_critic_widens_the_g
     agent = learn(env, 2000, gamma=0, quiet_noise=1, noise_decay=0, action_gap=3)
     assert [agent.q([0], [a]) for a in (-0.8, 0.4)] == pytest.approx([-0.8, -0.4], abs=0.05)
     assert agent.value.q(agent.critic(np.float32([[0], [0.4]]))) == pytest.approx(-1.2, abs=0.1)
+    row = Journal().add_row(agent, None)
+    assert row["mean_q"] == pytest.approx(agent.replay.r.mean(), abs=0.08)
 
 
 @pytest.mark.parametrize(("name", "most"), [("orders", 25), ("dock", 10), ("late", 15)])

@@ -147,15 +147,13 @@ CHANGES = {
 
 @pytest.mark.parametrize("name", CHANGES)
 def test_the_task_is_learned(name):
-    # After a lasting change, the old steps need time to fade from the batches.
-    longer = {"rewards shrink": 6000, "the range widens": 5000, "the input wakes": 5000}
-    steps = longer.get(name, 3000)
+    steps = 6000 if name == "rewards shrink" else 3000  # the old rewards need time to fade
     assert error(ddpg_tools.train(Mimic(**CHANGES[name]), steps=steps, **QUIET).policy) < 0.05
 
 
 def test_one_early_huge_loss_fades_and_the_task_is_learned():
     env = Mimic(reward=lambda r, t: -9999 if t == 150 else r)
-    assert error(ddpg_tools.train(env, steps=5000, **QUIET).policy) < 0.05
+    assert error(ddpg_tools.train(env, steps=3000, **QUIET).policy) < 0.05
 
 
 @pytest.mark.parametrize(
