@@ -76,10 +76,8 @@ class Journal:
             columns = zip(*self.episodes, strict=False)  # from format 2, only returns are known
             row |= zip(EPISODE_COLUMNS, map(fmean, columns), strict=False)
         rng = np.random.default_rng(agent.steps)  # not the agent's, so watching changes nothing
-        rows, gap = (
-            draw_recent(agent.replay, 256, agent.settings.recency, rng),
-            agent.value.action_gap,
-        )
+        rows = draw_recent(agent.replay, 256, agent.settings.recency, rng)
+        gap = agent.value.action_gap
         (s, a, y), weights = agent.examples(rows), agent.runaways.weights(agent.replay, rows)
         q, v = (agent.value.q(agent.critic(join(s, x))).astype(float) for x in (a, agent.actor(s)))
         self.seconds, self.episodes = time.monotonic() - self.started, []
