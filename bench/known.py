@@ -56,16 +56,22 @@ def train_peer(name: str, env: Any, seed: int, steps: int) -> Act:
     return lambda s: model.predict(s, deterministic=True)[0]
 
 
-def parser(name: str, description: str | None) -> Parser:
+def training_parser(name: str, description: str | None) -> Parser:
+    """The flags of any benchmark that trains several seeds of several tasks."""
     epilog = "Any other flag goes to the training."
     flags = Parser(f"python -m bench.{name}", None, description, epilog, allow_abbrev=False)
     add = flags.add_argument
     add("--tasks", nargs="+", metavar="NAME", help="(default: all)")
-    add("--peer", choices=["DDPG", "SAC"], help="train Stable-Baselines3 instead")
     add("--seeds", type=positive, default=5, help="(default: %(default)s)")
     add("--first-seed", type=whole, default=0, help="0 to report; 100 and up to tune (default: 0)")
     add("--share", type=float, default=1, help="of each task's usual steps (default: 1)")
     add("--jobs", type=positive, default=1, help="runs at once (default: 1)")
+    return flags
+
+
+def parser(name: str, description: str | None) -> Parser:
+    flags = training_parser(name, description)
+    flags.add_argument("--peer", choices=["DDPG", "SAC"], help="train Stable-Baselines3 instead")
     return flags
 
 

@@ -11,10 +11,10 @@ from importlib.util import find_spec
 from statistics import fmean, median
 from typing import Any, NamedTuple
 
-from bench import control
+from bench import control, known
 from ddpg_np import Settings
 from ddpg_tools import evaluate, train
-from ddpg_tools.cli import Parser, parse, positive, whole
+from ddpg_tools.cli import parse, positive
 from ddpg_tools.config import PRESETS
 from ddpg_tools.display import print_table
 from ddpg_tools.environment import Environment
@@ -63,14 +63,9 @@ def trial(
 
 
 def main() -> None:
-    flags = Parser(prog="python -m bench.learning", description=__doc__, allow_abbrev=False)
+    flags = known.training_parser("learning", __doc__)
     add = flags.add_argument
-    add("--tasks", nargs="+", help="(default: the whole suite)")
-    add("--seeds", type=positive, default=5, help="(default: %(default)s)")
-    add("--first-seed", type=whole, default=0, help="0 to report; 100 and up to tune (default: 0)")
-    add("--share", type=float, default=1, help="of each task's usual steps (default: 1)")
     add("--episodes", type=positive, help="in each score (default: 100, or what fits 20,000 steps)")
-    add("--jobs", type=positive, default=1, help="runs at once (default: 1)")
     args, passed_on = flags.parse_known_args()
     tasks, options = args.tasks or list(SUITE), parse(passed_on)
     if not (args.tasks or find_spec("dm_control")):
@@ -85,11 +80,11 @@ def main() -> None:
         for task in tasks:
             scores, steps, seconds = zip(*(job.result() for job in jobs[task]), strict=True)
             print(task, *passed_on, "scored", *(f"{score:.5g}" for score in scores), flush=True)
-            medians[task], known = median(scores), SUITE.get(task)
+            medians[task], listed = median(scores), SUITE.get(task)
             figures = f"{medians[task]:.5g}", f"{min(scores):.5g}", f"{median(seconds):.0f}"
-            rows.append([task, steps[0], *figures, known.published if known else ""])
-            if known:
-                shares += [(score - known.poor) / (known.good - known.poor) for score in scores]
+            rows.append([task, steps[0], *figures, listed.published if listed else ""])
+            if listed:
+                shares += [(score - listed.poor) / (listed.good - listed.poor) for score in scores]
     print_table(["task", "steps", "median", "worst", "seconds a run", "published"], rows)
     if CONTROL.keys() <= medians.keys():
         print(f"Control's mean of medians: {fmean(map(medians.__getitem__, CONTROL)):.0f}")
