@@ -18,7 +18,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ddpg_additions.action_gap import widen
 from ddpg_additions.fine_tuning import share_of_actors_rate
 from ddpg_additions.input_scale import InputScale
 from ddpg_additions.layer_norm import with_layer_norm
@@ -174,7 +173,7 @@ class DDPG:
 
 # That is all of DDPG. The rest adds to it, so that one set of defaults learns many tasks.
 
-FIT_SAMPLE, FIT_RECENCY = 2000, 2  # rows, and their recency as a multiple of a batch's
+FIT_SAMPLE = 2000  # rows
 FIT_GROWTH = 1.1  # the factor by which the step count grows between fits
 LAST_FIT = 0.85  # the share of the run after which the scales rest, so that the networks settle
 
@@ -235,16 +234,16 @@ class Agent(DDPG):
             self.fit()
 
     def fit(self) -> None:
-        """Fit all that depends on the task's units, to rows that are newer than a batch's."""
+        """Fit all that depends on the task's units, to recent rows."""
         c, replay = self.settings, self.replay
-        rows = draw_recent(replay, FIT_SAMPLE, FIT_RECENCY * c.recency, self.rng)
+        rows = draw_recent(replay, FIT_SAMPLE, c.recency, self.rng)
         if self.updates:  # the warm-up's rewards say nothing about the actor
             self.noise_process.fit(replay.r[rows, 0])
         if c.skip_runaways:
             rows = self.runaways.fit(replay, rows)
         networks = self.actor, self.critic, self.target_actor, self.target_critic
         self.scale.fit(replay.s[: len(replay)], replay.with_starts(rows), networks)
-        rewards, self.value.action_gap = self.runaways.bounded_rewards(replay), c.action_gap
+        rewards = self.runaways.bounded_rewards(replay)
         self.value.fit(discounted_returns(replay, rewards, rows, c.gamma), c.log_costs)
         if self.scale.inherited:
             self.actor_share = share_of_actors_rate(replay, rows, self.scale)
@@ -259,9 +258,10 @@ class Agent(DDPG):
         c = self.settings
         for _ in range(c.updates_per_step if self.steps > c.warmup else 0):
             share = self.rates.share(c, self.steps, self.updates)
-            rows = draw_recent(self.replay, c.batch_size, c.recency, self.rng)
+            rows = draw_recent(self.replay, c.batch_size, c.recency, self.rng, half_uniform=True)
             s, a, y = self.examples(rows)
-            dw = self.critic_gradient(s, a, y, self.runaways.weights(self.replay, rows))
+            weights = self.runaways.weights(self.replay, rows) if c.skip_runaways else 1
+            dw = self.critic_gradient(s, a, y, weights)
             if c.weight_decay:  # so that errors, and what old steps taught, fade
                 self.critic.params *= 1 - share * c.critic_lr * c.weight_decay
             self.critic_adam.step(self.critic.params, dw, share * c.critic_lr)
@@ -276,10 +276,7 @@ class Agent(DDPG):
     def examples(self, rows: Array) -> tuple[Array, Array, Array]:
         b, discount = self.replay.n_step_batch(rows, self.settings.n_step, self.gamma)
         b = Batch(self.scale(b.s), b.a, b.r, self.scale(b.s2), b.terminated)
-        y = td_target(self.target_actor, self.target_q, b, discount)
-        if self.value.action_gap > 1:
-            y = widen(y, self.target_q(join(b.s, self.target_actor(b.s))), self.value.action_gap)
-        return b.s, b.a, y
+        return b.s, b.a, td_target(self.target_actor, self.target_q, b, discount)
 
     def target_q(self, x: Array) -> Array:
         q = self.value.q(self.target_critic(x))
@@ -327,8 +324,7 @@ class Policy:
         """Q(s, a): the discounted return that the critic expects, in the environment's units."""
         a = self.bounds.from_env(self.spaces.action(action))[:, None]
         x = self.scale.features(self.spaces.observation(s))
-        q, v = (self.value.q(self.critic(join(x, each))) for each in (a, self.actor(x)))
-        return widen(q, v, 1 / self.value.action_gap).item()
+        return self.value.q(self.critic(join(x, a))).item()
 
     def save(self, path: disk.PathLike) -> None:
         files.write(path, self)

@@ -12,7 +12,7 @@ from nn import Array
 
 PINK_PULLS = [1.0, 0.5, 0.03]
 LOUD_SHARE = 1 / 3  # of the episodes
-QUIET_FROM = 0.3  # the share of the run after which the other episodes become quieter
+QUIET_POWER = 6  # the other episodes have evenness ** this as their share of σ, by the run's end
 LONGEST_STRETCH = 1000  # steps of one episode, before it draws again whether to be loud
 
 
@@ -33,17 +33,14 @@ class Noise:
     def draw(self, c: Settings, step: int, age: int, rng: np.random.Generator) -> Array:
         """The noise at this step of the run, and this `age` of the episode."""
         if c.quiet_noise < 1 and age % LONGEST_STRETCH == 0:
-            self.factor = 1.0 if rng.random() < LOUD_SHARE else self.quiet_factor(c, step)
+            quiet = max(self.evenness ** (QUIET_POWER * step / c.steps), c.quiet_noise)
+            self.factor = 1.0 if rng.random() < LOUD_SHARE else quiet
         self.x = (self.keep * self.x if age else 0) + rng.standard_normal(self.x.shape)
         sigma = c.noise_sigma * (1 - c.noise_decay * min(1, step / c.noise_steps))
         return self.factor * sigma * self.weights.dot(self.x)
 
-    def quiet_factor(self, c: Settings, step: int) -> float:
-        """It falls to `quiet_noise` over the run, or sooner if most steps are near the best."""
-        scheduled = c.quiet_noise ** ((step / c.steps - QUIET_FROM) / (1 - QUIET_FROM))
-        return max(min(scheduled, self.evenness), c.quiet_noise)
-
     def fit(self, r: Array) -> None:
+        """Where rewards are even, as in running, detail matters little and the noise stays wide."""
         shortfalls = np.maximum(np.quantile(r, HIGH) - r.astype(float), 0)
         median, mean = float(np.median(shortfalls)), float(shortfalls.mean())
         self.evenness = median / mean if median < mean else 1.0

@@ -23,7 +23,7 @@ class Settings:
     gamma: float = automatic(float, "[0, 1]", "discount, γ: 1 − 1000/steps, within 0.98 to 0.995")
     tau: float = setting(0.06, "(0, 1]", "how far the target networks move each time, τ")
     target_every: int = setting(1, "[1, inf)", "updates between moves of the target networks")
-    actor_lr: float = setting(1.5e-3, "[0, inf)", "the actor's learning rate")
+    actor_lr: float = setting(1e-3, "[0, inf)", "the actor's learning rate")
     critic_lr: float = setting(2e-3, "[0, inf)", "the critic's learning rate")
     critic_l2: float = setting(0.0, "[0, inf)", "l2 in the critic's penalty (l2/2)|w|²")
     noise: str = setting("pink", "pink|gaussian|ou", "exploration; ou is Ornstein-Uhlenbeck")
@@ -37,12 +37,11 @@ class Settings:
     log_costs: bool = setting(True, "", "the critic learns the logarithm of large costs")
     clip_values: bool = setting(True, "", "keep Q′ within what the stored rewards can sum to")
     skip_runaways: bool = setting(True, "", "learn little from states that have run away")
-    recency: float = setting(1.5, "[0, 100]", "how much batches favour new steps; 0 is uniform")
+    recency: float = setting(3.0, "[0, 100]", "how much half a batch favours new steps; 0 is off")
     n_step: int = setting(3, "[1, 100]", "real rewards in the target, before Q′ stands in")
     noise_decay: float = setting(0.8, "[0, 1]", "share of σ that is gone after noise_steps")
     noise_steps: int = automatic(int, "[1, inf)", "steps in which σ narrows: min(25000, steps)")
-    quiet_noise: float = setting(0.025, "(0, 1]", "the share of σ left to a quiet episode, at last")
-    action_gap: float = setting(1.6, "[1, 10]", "the critic widens Q(s, a) − Q(s, μ(s)) this much")
+    quiet_noise: float = setting(0.025, "(0, 1]", "the least share of σ in a quiet episode")
     tanh_penalty: float = setting(3e-4, "[0, inf)", "cost on tanh's input, against saturation")
     weight_decay: float = automatic(
         float, "[0, 1]", "the critic's: 3000/steps, within 0.03 to 0.15"

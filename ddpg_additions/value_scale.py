@@ -10,6 +10,7 @@ from ddpg_additions.n_step import EpisodeReplay
 from nn import Array, Network
 
 HIGH = 0.9  # the quantile of rewards or returns that counts as a high one
+UNIT = 0.5  # Q's unit, as a share of a typical return's distance from a high one
 DEEPEST, LARGEST_ERROR = -60.0, 1e6  # past these, sinh z and the gradient would overflow
 
 
@@ -18,7 +19,6 @@ class ValueScale:
 
     def __init__(self) -> None:
         self.centre, self.unit, self.log = 0.0, 1.0, False
-        self.action_gap = 1.0  # the factor by which the critic has learned to widen it
 
     def q(self, z: Array) -> Array:
         if self.log:
@@ -31,14 +31,14 @@ class ValueScale:
         return self.unit * np.cosh(z.astype(float).clip(DEEPEST, 0)) if self.log else self.unit
 
     def fit(self, returns: Array, log: bool) -> None:
-        """The centre is a high return, and the unit a typical return's distance from it.
+        """The centre is a high return, and the unit follows a typical return's distance from it.
 
         A mean distance would follow the few worst returns, and a median jumps if half succeed.
         """
         self.centre, self.log = float(np.quantile(returns, HIGH)), log
         above = returns - self.centre
         typical = np.sqrt(np.abs(above)).mean() ** 2
-        unit = max(typical, np.maximum(above, 0).std())  # a rare bonus must fit
+        unit = UNIT * max(typical, np.maximum(above, 0).std())  # a rare bonus must fit
         if unit <= 1e-12 * abs(self.centre):  # the returns are all equal
             unit = abs(self.centre) or self.unit
         self.unit = float(max(unit, np.spacing(np.float32(abs(self.centre)))))  # rewards' rounding

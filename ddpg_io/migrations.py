@@ -17,7 +17,7 @@ runaways.floor runaways.kept_share fitted_range relative_gap noise_factor n_step
 REMOVED_SETTINGS = "refine", "spread_rare_costs"
 # The settings that older formats lack take today's defaults. A run without additions takes these.
 ADDITIONS_OFF = {"noise_decay": 0, "weight_decay": 0, "actor_every": 1}
-ADDITIONS_OFF |= {"quiet_noise": 1, "action_gap": 1, "recency": 0}
+ADDITIONS_OFF |= {"quiet_noise": 1, "recency": 0}
 
 
 def blocks_of(rows: Array) -> dict[int, Array]:
@@ -123,7 +123,7 @@ def from_format_3(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
     values, settings, added = meta["values"], meta["settings"], {}
     meta["settings"] = todays_config(settings)
     values |= {"value.log": "value.centre" in values, "value.centre": values.get("value.centre", 0)}
-    values |= {"scale.inherited": False, "value.action_gap": 1}
+    values["scale.inherited"] = False
     if run := meta.get("run"):
         run["config"] = todays_config(run["config"])
         for name in OLD_RECIPE.split():

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from ddpg_additions.action_gap import widen
 from ddpg_additions.recency import draw_recent
 from ddpg_np import Agent, Step, join
 from ddpg_tools.folder import Row
@@ -77,13 +76,12 @@ class Journal:
             row |= zip(EPISODE_COLUMNS, map(fmean, columns), strict=False)
         rng = np.random.default_rng(agent.steps)  # not the agent's, so watching changes nothing
         rows = draw_recent(agent.replay, 256, agent.settings.recency, rng)
-        gap = agent.value.action_gap
         (s, a, y), weights = agent.examples(rows), agent.runaways.weights(agent.replay, rows)
-        q, v = (agent.value.q(agent.critic(join(s, x))).astype(float) for x in (a, agent.actor(s)))
+        q = agent.value.q(agent.critic(join(s, a))).astype(float)
         self.seconds, self.episodes = time.monotonic() - self.started, []
         row |= {"step": agent.steps, "eval_return": score, "seconds": self.seconds}
-        row["critic_loss"] = float(np.mean((weights * (q - y) / gap) ** 2))
-        row["mean_q"] = float(widen(q, v, 1 / gap).mean())
+        row["critic_loss"] = float(np.mean((weights * (q - y)) ** 2))
+        row["mean_q"] = float(q.mean())
         row["saturation"] = float(np.mean(np.abs(agent.actor(s)) > SATURATED))
         self.rows.append(row)
         return row

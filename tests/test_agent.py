@@ -408,9 +408,9 @@ def test_the_noise_restarts_with_the_episode(terminated, truncated):
 
 @pytest.mark.parametrize(
     ("step", "evenness", "quiet"),
-    [(3000, 1, 1), (6500, 1, 0.2), (10_000, 1, 0.04), (1000, 0.1, 0.1), (1000, 1e-9, 0.04)],
+    [(10_000, 1, 1), (0, 0.5, 1), (5000, 0.5, 0.125), (10_000, 0.5, 0.04), (1000, 0, 0.04)],
 )
-def test_two_episodes_in_three_grow_quiet_and_sooner_if_costs_are_uneven(step, evenness, quiet):
+def test_two_episodes_in_three_grow_quiet_if_costs_are_uneven(step, evenness, quiet):
     c = Settings(steps=10_000, noise="gaussian", noise_sigma=1, noise_decay=0, quiet_noise=0.04)
     noise, rng = Noise(1000, c), np.random.default_rng(0)
     noise.evenness = evenness

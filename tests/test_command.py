@@ -148,7 +148,7 @@ def test_plain_and_paper_have_no_additions(preset):
     assert (c.normalize, c.lr_decay, c.n_step, c.layer_norm, c.tanh_penalty) == (0, 0, 1, 0, 0)
     assert (c.noise_decay, c.weight_decay, c.gamma, c.critic_hidden) == (0, 0, 0.99, c.hidden)
     assert (c.log_costs, c.clip_values, c.skip_runaways, c.actor_every) == (0, 0, 0, 1)
-    assert (c.recency, c.action_gap, c.quiet_noise, c.noise == "pink") == (0, 1, 1, 0)
+    assert (c.recency, c.quiet_noise, c.noise == "pink") == (0, 1, 0)
 
 
 def test_the_paper_preset_is_the_papers():

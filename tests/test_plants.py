@@ -49,7 +49,7 @@ def test_a_rare_loss_counts_in_full():
         return -1 - 100 * (len(env.received) % 50 == 0) + env.np_random.uniform(-0.01, 0.01)
 
     env = Toy(observe=lambda env: [0], reward=reward, length=1, ends=(1, 0))
-    agent = learn(env, 3000, hidden=(8,), noise_sigma=0, warmup=0, actor_lr=0)
+    agent = learn(env, 3000, noise_sigma=0, warmup=0, actor_lr=0)
     assert agent.q([0], agent.act([0])) == pytest.approx(-3, rel=0.15)
 
 
@@ -88,11 +88,10 @@ def test_a_cost_that_jumps_as_a_target_does_is_no_runaway():
     assert (weights == 1).all()
 
 
-def test_q_is_in_the_users_units_for_every_action_though_the_critic_widens_the_gap():
+def test_q_is_in_the_users_units_for_every_action():
     env = Toy(observe=lambda env: [0], reward=lambda env: -abs(env.received[-1][0]), length=1)
-    agent = learn(env, 2000, gamma=0, quiet_noise=1, noise_decay=0, action_gap=3)
+    agent = learn(env, 2000, gamma=0, quiet_noise=1, noise_decay=0)
     assert [agent.q([0], [a]) for a in (-0.8, 0.4)] == pytest.approx([-0.8, -0.4], abs=0.05)
-    assert agent.value.q(agent.critic(np.float32([[0], [0.4]]))) == pytest.approx(-1.2, abs=0.1)
     row = Journal().add_row(agent, None)
     assert row["mean_q"] == pytest.approx(agent.replay.r.mean(), abs=0.08)
 

@@ -53,7 +53,8 @@ def slow_update(agent, steps, actor_moves):
     c, centre, unit = agent.settings, agent.value.centre, agent.value.unit
     theta, w, theta2, w2 = (getattr(agent, name).params.astype(float) for name in NETWORKS)
     rng, share = deepcopy(agent.rng), (1 - (DONE - 1) / STEPS) / 0.5
-    rows, (lowest, highest) = [int(DONE * x**0.4) for x in rng.random(24)], agent.value_limits
+    rows = [int(DONE * (x if i % 2 else x**0.25)) for i, x in enumerate(rng.random(24))]
+    lowest, highest = agent.value_limits
 
     def unit_action(step):
         return 2 * (step[1] - LOW) / (HIGH - LOW) - 1
@@ -87,7 +88,6 @@ def slow_update(agent, steps, actor_moves):
             y += c.gamma**k * value(s2)
             cases.add("clipped" if value(s2) == highest else "not clipped")
         s, a = steps[row][0], unit_action(steps[row])
-        y += 0.6 * (y - value(s))
         shortfall = agent.runaways.high - steps[row - 1][2] if row % 8 >= 3 else 0
         divisor = unit * math.cosh(min(z(w, s, a), 0)) * max(shortfall / agent.runaways.depth, 1)
         examples.append((s, a, y, divisor))

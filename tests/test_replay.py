@@ -76,6 +76,14 @@ def test_newer_rows_are_drawn_more_often_in_a_full_ring_too(power, count):
     assert_allclose(np.bincount(drawn - (count - size)) / 100_000, shares, atol=0.005)
 
 
+def test_half_of_a_batch_is_uniform():
+    replay = Replay(2, 1, 1)
+    for i in range(2):
+        replay.add([i], [0], 0, [0], False)
+    rows = draw_recent(replay, 100_000, 3, np.random.default_rng(0), half_uniform=True)
+    assert np.mean(rows == 0) == pytest.approx((0.5**4 + 0.5) / 2, abs=0.005)
+
+
 def test_returns_stop_at_a_termination_and_go_on_past_a_time_limit_in_a_full_ring():
     agent = Agent(1, [-1], [1], Settings(buffer_size=4))
     for t, (r, ends) in enumerate([(9, 0), (9, 0), (1, 0), (2, 1), (4, 0), (8, 2)]):
