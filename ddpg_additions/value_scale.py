@@ -56,11 +56,10 @@ class ValueScale:
 
 def discounted_returns(replay: EpisodeReplay, rewards: Array, rows: Array, gamma: float) -> Array:
     """The return that followed each of `rows`. Past a time limit, their median reward goes on."""
-    size, returns = len(replay), [0.0] * len(replay)
-    r, continues = rewards.tolist(), replay.continues[:size].tolist()
-    later_value = replay.horizon(gamma) * float(np.median(rewards[rows]))
-    beyond = (later_value * (1.0 - replay.terminated[:size, 0].astype(float))).tolist()
-    for row in (np.arange(replay.added - 1, replay.added - size - 1, -1) % size).tolist():
-        after = returns[(row + 1) % size] if continues[row] else beyond[row]
-        returns[row] = r[row] + gamma * after
-    return np.array(returns)[rows]
+    size, later_value = len(replay), replay.horizon(gamma) * float(np.median(rewards[rows]))
+    returns = later_value * (1.0 - replay.terminated[:size, 0].astype(float))  # after each step
+    r, continues, values = rewards.data, replay.continues.data, returns.data  # quicker to index
+    for step in reversed(range(replay.added - size, replay.added)):
+        row = step % size
+        values[row] = r[row] + gamma * values[(row + 1) % size if continues[row] else row]
+    return returns[rows]
