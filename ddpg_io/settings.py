@@ -1,16 +1,17 @@
 """Declaring the fields of a dataclass of settings, and checking their values."""
 
-import difflib
 from collections.abc import Mapping
 from dataclasses import field, fields
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 
 from ddpg_io.errors import DDPGError
 
-OTHER_LIBRARIES = dict.fromkeys(["lr", "learning_rate"], "actor_lr and critic_lr")
-OTHER_LIBRARIES["gradient_steps"] = "updates_per_step"
+# Other libraries' names for our settings.
+OTHER_LIBRARIES = {name: ["actor_lr", "critic_lr"] for name in ("lr", "learning_rate")}
+OTHER_LIBRARIES["gradient_steps"] = ["updates_per_step"]
 
 
 def setting(default: Any, allowed: str, meaning: str) -> Any:
@@ -30,8 +31,7 @@ def checked_settings(owner: Any, values: Mapping[str, Any]) -> dict[str, Any]:
     result: dict[str, Any] = {}
     for name, value in values.items():
         if name not in specs:
-            near = difflib.get_close_matches(name, specs, 1)
-            hint = OTHER_LIBRARIES.get(name, "".join(near))
+            hint = " and ".join(OTHER_LIBRARIES.get(name, get_close_matches(name, specs, 1)))
             raise DDPGError(f"there is no setting called {name}{hint and ': try '}{hint}")
         kind, allowed = specs[name].metadata["kind"], specs[name].metadata["allowed"]
         if value is None and specs[name].default is None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, NoReturn
 
+from ddpg_io.settings import OTHER_LIBRARIES
 from ddpg_np import Settings
 from ddpg_tools.config import Config
 from ddpg_tools.errors import report_errors
@@ -14,7 +15,9 @@ from ddpg_tools.launch import open_run
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        hint = "try --updates-per-step" if re.search("gradient.steps", message) else "see --help"
+        typed = re.findall(r"__(\w+)", message.replace("-", "_"))
+        ours = [f"--{x}".replace("_", "-") for name in typed for x in OTHER_LIBRARIES.get(name, [])]
+        hint = f"try {' and '.join(ours)}" if ours else "see --help"
         self.exit(2, f"error: {message} ({hint})\n")
 
 

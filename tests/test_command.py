@@ -52,6 +52,8 @@ def test_help_gives_every_settings_meaning_and_default(call):
     [
         ("--gama 0.9", "--gama"),
         ("--gradient-steps 4", "--updates-per-step"),
+        ("--learning_rate=1e-3", "try --actor-lr and --critic-lr"),
+        ("--lr-decay x", "see --help"),
         ("--gamma 1.5", "gamma must be a number in [0, 1]"),
         ("--gamma 0,9", "0,9"),
         ("--tau 0", "tau"),
