@@ -11,6 +11,7 @@ from ddpg_tools.baselines import NAMES
 from ddpg_tools.environment import Environment, input_names
 from ddpg_tools.journal import Journal
 from ddpg_tools.scoring import CUT_SHORT, Score
+from replay import Replay
 
 _HERE = Path(__file__).resolve().parent  # the wheel has the docs inside this package
 ADVICE = (_HERE if (_HERE / "docs").is_dir() else _HERE.parent) / "docs" / "diagnosing.md"
@@ -18,6 +19,7 @@ LEVEL, DRAWS = 0.025, 4000  # of both tests: the chance of a false alarm, and th
 FEWEST_EPISODES = 6  # five wins out of five happen by chance more often than `LEVEL`
 CONSTANT = 0.02  # the share of its range within which an action counts as constant
 NEGLIGIBLE = 0.05  # as a share of the score's distance from the best baseline
+OUTLYING, FEW = 100, 3  # an outlier is 100 times as far from the median as all but 3 rewards
 
 
 def clearly_better(score: Score, other: Score) -> bool:
@@ -74,6 +76,7 @@ def problems(agent: Agent, env: Environment, journal: Journal) -> Iterator[str]:
         if found := [f"{names[i]} (at {shift[i]:.7g})" for i in np.flatnonzero(which)]:
             more = f" and {len(found) - 20} more" if len(found) > 20 else ""
             yield f"these inputs {problem}: {', '.join(found[:20])}{more}"
+    yield from _outlying_reward(agent.replay)
     if not (score := journal.final):
         return
     if score.cut_short:
@@ -113,6 +116,18 @@ def problems(agent: Agent, env: Environment, journal: Journal) -> Iterator[str]:
         yield (
             f"the policy is not clearly better than {' or '.join(unbeaten)}. "
             f"{_likeliest_cause(agent, journal)}. See {ADVICE}"
+        )
+
+
+def _outlying_reward(replay: Replay) -> Iterator[str]:
+    r = replay.r[(replay.added + np.arange(-len(replay), 0)) % len(replay), 0]  # oldest first
+    distances = np.abs(r.astype(float) - np.median(r))
+    if len(r) > FEW and 0 < OUTLYING * np.sort(distances)[-1 - FEW] < distances.max():
+        place = int(distances.argmax())
+        yield (
+            f"the reward at step {replay.added - len(r) + place + 1}, {r[place]:.5g}, dwarfs "
+            "nearly all others, and may have spoiled the policy. If it is a false reading, filter "
+            f"it out. If it is real, the run has seen it too rarely to learn it. See {ADVICE}"
         )
 
 

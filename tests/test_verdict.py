@@ -83,6 +83,22 @@ def test_the_likeliest_cause_is_named(env, spoil, cause):
     assert cause in result.warnings[-1]
 
 
+@pytest.mark.parametrize(
+    ("huge", "named"),
+    [
+        ({45: -9999}, ["the reward at step 45, -9999"]),
+        ({40: -9999, 50: -9999, 57: 20000}, ["the reward at step 57, 20000"]),
+        ({45: -20}, []),
+        (dict.fromkeys([30, 40, 50, 60], -9999), []),
+    ],
+)
+@pytest.mark.parametrize("buffer_size", [35, 100])
+def test_a_few_huge_rewards_are_named_and_regular_ones_are_not(huge, named, buffer_size):
+    env = Toy(reward=lambda env: huge.get(len(env.received), -env.np_random.random()))
+    warnings = train(env, buffer_size=buffer_size, eval_every=0).warnings
+    assert [x.partition(", dwarfs")[0] for x in warnings if "dwarfs" in x] == named
+
+
 def test_a_baseline_that_breaks_the_simulator_costs_only_a_warning(capsys):
     result = train(Toy(reward=lambda env: 1 / bool(env.received[-1][0])))
     assert (result.score, [*result.baselines]) == (5, ["random"])
