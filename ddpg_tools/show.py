@@ -11,6 +11,14 @@ from ddpg_tools.figures import require_plot_extra, save_figure
 from ddpg_tools.saved import SavedRun, groups
 from ddpg_tools.scoring import CUT_SHORT
 
+INPUTS_HELP = (
+    "to draw, such as 's[0]' or a Dict's key; a,b overlays two "
+    f"(default: up to {plots.STRIPS} that vary)"
+)
+GIF_HELP = (
+    f"the first run's first episode, within {movie.SIDE} pixels and {movie.MOST_FRAMES} frames"
+)
+
 
 def parser() -> Parser:
     flags = Parser(prog="ddpg-show", description=__doc__, allow_abbrev=False)
@@ -24,12 +32,12 @@ def parser() -> Parser:
     )
     add("--start", type=whole, default=0, metavar="N", help="first episode's number (default: 0)")
     add("--plot", metavar="FILE.png", help="learning curves, the critic's accuracy and saturation")
-    add("--inputs", nargs="+", default=(), metavar="NAME", help="to draw; a,b share a strip")
-    add("--gif", metavar="FILE.gif", help="the first run's first episode")
+    add("--inputs", nargs="+", default=(), metavar="NAME", help=INPUTS_HELP)
+    add("--gif", metavar="FILE.gif", help=GIF_HELP)
     add("--watch", action="store_true", help="play the first run's episodes in a window")
     add("--env", metavar="ID", help="an id, module:Id or module:Class, in place of the run's")
-    add("--env-kwargs", default="{}", metavar="JSON", help="the environment's arguments")
-    add("--max-episode-steps", type=positive, default=0, metavar="N", help="a time limit")
+    add("--env-kwargs", default="{}", metavar="JSON", help="arguments, over those of the run")
+    add("--max-episode-steps", type=positive, default=0, metavar="N", help="another time limit")
     return flags
 
 
