@@ -21,7 +21,7 @@ def require_plot_extra(module: str) -> None:
         importlib.import_module(module)
     except ImportError:
         raise DDPGError(
-            f'pictures need {module}: in the ddpg-np folder, run pip install ".[plot]"'
+            f'pictures need {module}: in the ddpg-np folder, run pip install -e ".[plot]"'
         ) from None
 
 

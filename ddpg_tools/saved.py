@@ -25,7 +25,7 @@ class SavedRun:
         file = policy_file(path)
         if not Path(path).expanduser().exists():
             raise DDPGError(f"there is no run at {path}")
-        self.name, self.folder = str(path), file.parent
+        self.name, self.folder, self.file_name = str(path), file.parent, file.name
         self.config, self.policy = read_config(file.parent), load(file)
         self.source = self.config.env if env is None else env
         self.kwargs, self.limit = arguments_text(kwargs), limit
@@ -52,7 +52,7 @@ class SavedRun:
 
 def groups(runs: Sequence[SavedRun]) -> dict[str, list[SavedRun]]:
     """The runs that differ only in their seed, under a label that says what sets them apart."""
-    configs = [run.config.as_dict() for run in runs]
+    configs = [run.config.as_dict() | {"file": run.file_name} for run in runs]
 
     def kinds(*names: str) -> int:
         return len({json.dumps([c[name] for name in names], sort_keys=True) for c in configs})

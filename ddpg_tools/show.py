@@ -1,5 +1,6 @@
 """Evaluate saved runs without noise, and draw what they learned."""
 
+from math import isnan
 from pathlib import Path
 from statistics import fmean, median
 
@@ -47,8 +48,9 @@ def print_scores(runs: list[SavedRun]) -> None:
     for run in runs:
         x = run.score
         figures = x.mean, x.standard_error, len(x.returns), min(x.returns), max(x.returns)
+        cells = ["" if isnan(y) else f"{y:.5g}" for y in figures]  # one episode has no error
         endings = f"{fmean(x.lengths):.0f}", f"{fmean(x.terminated):.0%}"
-        rows.append([run.name, run.played_in, *(f"{y:.5g}" for y in figures), *endings])
+        rows.append([run.name, run.played_in, *cells, *endings])
     print_table([*header, "length", "terminated"], rows)
     for label, group in groups(runs).items():
         if len(means := [run.score.mean for run in group]) > 1:

@@ -108,6 +108,12 @@ def test_runs_are_grouped_by_what_differs_besides_the_seed(call):
     assert "Over the 2 runs with gamma=0.9:" in call(main, *(run.folder for run in runs))[1]
 
 
+def test_a_runs_best_policy_is_not_grouped_with_its_final_one_as_another_seed():
+    folder = train(Toy).folder
+    final, best = SavedRun(folder, None), SavedRun(folder / "best.npz", None)
+    assert groups([final, best]) == {"file=policy.npz": [final], "file=best.npz": [best]}
+
+
 def test_the_figure_of_a_run_from_python():
     pytest.importorskip("matplotlib")
     env = Toy(reward=lambda env: 1 - 1e4 * (len(env.received) < 9) + len(env.received) / 100)
@@ -173,6 +179,14 @@ def test_the_table_gives_the_episodes_length_and_how_many_terminated(call):
     assert (cells["episodes"], cells["length"], cells["terminated"]) == ("2", "7", "100%")
 
 
+def test_one_episode_has_no_standard_error(call):
+    train(Toy, out="run")
+    table = call(main, "run", "--episodes", "1")[1]
+    header, _, row = (line.split("|") for line in table.splitlines())
+    cells = {name.strip(): cell.strip() for name, cell in zip(header, row, strict=True)}
+    assert (cells["episodes"], cells["standard error"]) == ("1", "")
+
+
 def test_blank_lines_in_progress_csv_change_nothing():
     log = train(Toy).folder / "progress.csv"
     clean = read_progress(log.parent)
@@ -196,7 +210,7 @@ def test_a_legend_from_a_path_that_is_not_utf_8():
         ("run/config.json", "run", "config.json is damaged"),
         (None, "run --episodes 0", "at least 1"),
         (None, "run --gif run/policy.npz", "must end in .gif"),
-        (None, "run --plot a.png", 'pip install ".[plot]"'),
+        (None, "run --plot a.png", 'pip install -e ".[plot]"'),
         (None, "run --env MountainCarContinuous-v0", "action bounds are"),
         (None, "toy", "--env module:Class"),
         (None, "run --env-kwargs nope", "JSON"),
