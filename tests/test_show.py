@@ -23,7 +23,7 @@ from tests.envs import Toy, train
 
 def test_show_repeats_the_runs_own_score(call):
     scores = [train(out=f"run{seed}", seed=seed).score for seed in (0, 1)]
-    status, out, _ = call(main, "run0", "run1/best.npz", "--episodes", 2)
+    status, out, _ = call(main, "run0", "run1/policy.npz", "--episodes", 2)
     assert status == 0
     assert [line.split("|")[3].strip() for line in out.splitlines()[2:4]] == [
         f"{x:.5g}" for x in scores
