@@ -1,6 +1,7 @@
 """Write DDPG yourself, from sections 1 to 3 of docs/math.md. It is about 60 lines.
 
-Replace each `raise NotImplementedError`, from the top down. After each, run this in the checkout:
+Install the project as the README says, since the checker needs it. Then replace each
+`raise NotImplementedError`, from the top down. After each, run this in the checkout:
 
     python -m homework.check
 
@@ -105,7 +106,7 @@ def relu_backward(x: Array, dy: Array) -> Array:
 
 
 def tanh_backward(x: Array, dy: Array) -> Array:
-    """dx, where x was the input of `np.tanh`, and not its output."""
+    """dx, where x was the input of `np.tanh`. Section 3's Y is its output, np.tanh(x)."""
     raise NotImplementedError
 
 
@@ -115,7 +116,8 @@ def tanh_backward(x: Array, dy: Array) -> Array:
 def forward(weights: Weights, x: Array, squash: bool) -> tuple[Array, Any]:
     """(y, tape). ReLU follows each dense layer but the last, and tanh follows that if `squash`.
 
-    The tape is yours to design: whatever `backward` will need, such as each layer's input.
+    The tape is yours to design: whatever `backward` will need, such as the input of each dense
+    layer and of each activation.
     """
     raise NotImplementedError
 
@@ -174,7 +176,7 @@ def polyak(target: Weights, online: Weights, tau: float) -> Weights:
 
 
 def update(agent: Agent, batch: Batch) -> None:
-    """Steps 4 to 7 of the algorithm. Change the agent's four networks, and return nothing."""
+    """Steps 4 to 7. Step each network with its own Adam, and assign what `polyak` returns."""
     raise NotImplementedError
 
 
@@ -189,11 +191,13 @@ def train(
     warmup: int,
     rng: np.random.Generator,
 ) -> None:
-    """Take `steps` steps, and store each. After the first `warmup`, `update` on BATCH_SIZE of them.
+    """Take `steps` steps, and store each. After the first `warmup`, each step also has an `update`.
 
-    `env.reset()` returns (s, info). It is seeded for you. s is (n,), and `forward` needs (n, 1).
+    An update gets a new sample of BATCH_SIZE transitions.
+    Call `env.reset()` with no seed. It returns (s, info). s is (n,), and `forward` needs (n, 1).
     `env.step(env.action_space.high * a)` returns (s2, r, terminated, truncated, info), for an `a`
     of the shape (d,), which is `env.action_space.shape`. Store `a` unscaled.
-    In the warm-up, `a` is uniform. Later its noise is Gaussian, with a standard deviation of NOISE.
+    In the warm-up, `a` is uniform from −1 to 1. Later, each element of μ(s) gets its own Gaussian
+    noise, with a standard deviation of NOISE, and the sum is clipped to −1 to 1.
     """
     raise NotImplementedError

@@ -15,7 +15,7 @@ from tests.gradcheck import central_differences
 
 Weights = list[Array]
 SIZES = [(1, 1, 1), (1, 1, 2), (2, 2, 3), (3, 2, 5)]  # of a state, an action and a batch
-GAMMA, TAU, RATE = 0.9, 0.1, 0.1
+GAMMA, TAU, ACTOR_RATE, CRITIC_RATE = 0.9, 0.1, 0.1, 0.2
 BROADCAST = "an (m, m) broadcast: a column or a transposed array met a (1, m) row"
 
 
@@ -75,9 +75,16 @@ def call(function: Callable[..., Any], *arguments: Any) -> Any:
     return function(*deepcopy(arguments))  # a student may change the arguments in place
 
 
-def wrong_factors(gradient: Weights, m: int) -> dict[str, Weights]:
-    factors = {"a wrong sign": -1, "a missing 1/m": m, "a doubled 1/m": 1 / m}
-    return {name: [k * x for x in gradient] for name, k in factors.items()}
+def gradient_mistakes(gradient: Weights, m: int, got: Any) -> dict[str, Any]:
+    factors = {
+        "a wrong sign": -1,
+        "a missing 1/m, where m is the number of columns": m,
+        "a doubled 1/m": 1 / m,
+    }
+    mistakes = {name: [k * x for x in gradient] for name, k in factors.items()}
+    if isinstance(got, tuple) and got and same(got[0], gradient):
+        mistakes["both results of `backward`: return only the list of dW"] = list(got)
+    return mistakes
 
 
 def check_dense(student: Any, e: Example) -> None:
@@ -124,6 +131,8 @@ def check_network(student: Any, e: Example) -> None:
     weights, x, dy = e.actor, e.batch.s, e.batch.a
     linear = slopes(lambda: np.sum(output(weights, x) * dy), [*weights, x])
     squashed = slopes(lambda: np.sum(mu(weights, x) * dy), [*weights, x])
+    dy_from_output = dy * (1 - np.tanh(mu(weights, x)) ** 2)
+    from_output = slopes(lambda: np.sum(output(weights, x) * dy_from_output), weights)
     for squash, y, (*dW, dx) in (
         (False, output(weights, x), linear),
         (True, mu(weights, x), squashed),
@@ -141,21 +150,24 @@ def check_network(student: Any, e: Example) -> None:
             "the layers in reverse order": dW[::-1],
             "a transposed gradient": [x.T for x in dW],
             "a missing step back through tanh": linear[:-1],
+            "tanh's output given to `tanh_backward`, which takes its input": from_output,
         }
         expect("backward's list of dW", inputs | {"dy": dy}, dW, got_dW, mistakes)
         expect("backward's dx", inputs | {"dy": dy}, dx, got_dx, {})
 
 
-class Descent:
+class Descent(NamedTuple):
     """It stands in for Adam, which would hide a gradient's size."""
+
+    rate: float
 
     def step(self, weights: Weights, gradients: Weights) -> None:
         for W, dW in zip(weights, gradients, strict=True):
-            W -= RATE * dW
+            W -= self.rate * dW
 
 
 def agent_of(student: Any, e: Example) -> Any:
-    return student.Agent(*deepcopy(e[:4]), Descent(), Descent(), GAMMA, TAU)
+    return student.Agent(*deepcopy(e[:4]), Descent(ACTOR_RATE), Descent(CRITIC_RATE), GAMMA, TAU)
 
 
 def target(b: Batch, actor: Weights, critic: Weights) -> Array:
@@ -165,6 +177,7 @@ def target(b: Batch, actor: Weights, critic: Weights) -> Array:
 def check_td_target(student: Any, e: Example) -> None:
     b, targets = e.batch, (e.target_actor, e.target_critic)
     y, got = target(b, *targets), call(student.td_target, agent_of(student, e), b)
+    unsquashed_q = q(e.target_critic, b.s2, output(e.target_actor, b.s2))
     mistakes = {
         "a missing mask, (1 − terminated)": target(b._replace(terminated=0 * b.r), *targets),
         "a mask of terminated, not 1 − terminated": target(
@@ -175,10 +188,12 @@ def check_td_target(student: Any, e: Example) -> None:
         "the online critic in the target": target(b, e.target_actor, e.critic),
         "s in place of s′": target(b._replace(s2=b.s), *targets),
         "a missing γ": b.r + (y - b.r) / GAMMA,
+        "a mask on the reward too": (1 - b.terminated) * y,
+        "a target actor without its tanh": b.r + GAMMA * (1 - b.terminated) * unsquashed_q,
     }
     if np.shape(got) == (y.size, y.size) != y.shape:
         mistakes[BROADCAST] = got
-    inputs = {"γ": GAMMA, "r": b.r, "s2": b.s2, "terminated": b.terminated}
+    inputs = {"γ": GAMMA, **b._asdict()}
     inputs |= {"target_actor": e.target_actor, "target_critic": e.target_critic}
     expect("td_target", inputs, y, got, mistakes)
 
@@ -199,7 +214,7 @@ def check_critic_gradient(student: Any, e: Example) -> None:
     with patch.object(student, "backward", watched):
         got = call(student.critic_gradient, e.critic, b.s, b.a, y)
     dw = critics_slopes(e.critic, b, y)
-    mistakes = wrong_factors(dw, m) | {
+    mistakes = gradient_mistakes(dw, m, got) | {
         "a missing 2, from the square": [x / 2 for x in dw],
         BROADCAST: critics_slopes(e.critic, b, y.T),
         f"{BROADCAST}, and was then summed": [m * x for x in critics_slopes(e.critic, b, y.T)],
@@ -228,13 +243,13 @@ def actors_slopes(actor: Weights, critic: Weights, s: Array) -> Weights:
 def check_actor_gradient(student: Any, e: Example) -> None:
     (s, a), dtheta = e.batch[:2], actors_slopes(e.actor, e.critic, e.batch.s)
     (stored,) = slopes(lambda: q(e.critic, s, a).mean(), [a])
-    mistakes = wrong_factors(dtheta, s.shape[1]) | {
+    got = call(student.actor_gradient, e.actor, e.critic, e.batch)
+    mistakes = gradient_mistakes(dtheta, s.shape[1], got) | {
         "the slope taken at the stored action, and not at μ(s)": slopes(
             lambda: -np.sum(stored * mu(e.actor, s)), e.actor
         )
     }
     inputs = {"actor": e.actor, "critic": e.critic, "batch.s": s, "batch.a": a}
-    got = call(student.actor_gradient, e.actor, e.critic, e.batch)
     expect("actor_gradient", inputs, dtheta, got, mistakes)
 
 
@@ -257,15 +272,16 @@ def check_polyak(student: Any, e: Example) -> None:
     expect("polyak", inputs, mixed(e.target_actor, e.actor, TAU), got, swapped)
 
 
-def descended(weights: Weights, gradient: Weights) -> Weights:
-    return [W - RATE * dW for W, dW in zip(weights, gradient, strict=True)]
+def descended(weights: Weights, gradient: Weights, rate: float) -> Weights:
+    return [W - rate * dW for W, dW in zip(weights, gradient, strict=True)]
 
 
 def check_update(student: Any, e: Example) -> None:
     agent, b = agent_of(student, e), e.batch
     student.update(agent, deepcopy(b))
     inputs = {
-        "the checker's stand-in for Adam": f"W -= {RATE} dW",
+        "the checker's stand-in for the actor's Adam": f"W -= {ACTOR_RATE} dW",
+        "the checker's stand-in for the critic's Adam": f"W -= {CRITIC_RATE} dW",
         "γ": GAMMA,
         "τ": TAU,
         **b._asdict(),
@@ -273,15 +289,18 @@ def check_update(student: Any, e: Example) -> None:
     inputs |= dict(zip(Example._fields[:4], e, strict=False))
 
     def critic_after(b: Batch, actor: Weights, critic: Weights) -> Weights:
-        return descended(e.critic, critics_slopes(e.critic, b, target(b, actor, critic)))
+        return descended(
+            e.critic, critics_slopes(e.critic, b, target(b, actor, critic)), CRITIC_RATE
+        )
 
     def actor_after(critic: Weights) -> Weights:
-        return descended(e.actor, actors_slopes(e.actor, critic, b.s))
+        return descended(e.actor, actors_slopes(e.actor, critic, b.s), ACTOR_RATE)
 
     critic = critic_after(b, e.target_actor, e.target_critic)
     mistakes = {
         "a critic that took no step": e.critic,
         "a wrong sign": mixed(e.critic, critic, -1),
+        "the actor's Adam on the critic": mixed(e.critic, critic, ACTOR_RATE / CRITIC_RATE),
         "the online networks in the target": critic_after(b, e.actor, e.critic),
     }
     expect("The critic after `update`", inputs, critic, agent.critic, mistakes)
@@ -289,6 +308,9 @@ def check_update(student: Any, e: Example) -> None:
         mistakes = {
             "an actor that took no step": e.actor,
             "a wrong sign: Adam already goes downhill": mixed(e.actor, actor_after(critic), -1),
+            "the critic's Adam on the actor": mixed(
+                e.actor, actor_after(critic), CRITIC_RATE / ACTOR_RATE
+            ),
             "an actor that learns from the target critic": actor_after(e.target_critic),
         }
         expect("The actor after `update`", inputs, actor_after(critic), agent.actor, mistakes)

@@ -151,7 +151,21 @@ def test_it_stops_at_the_first_function_that_is_missing(checked, written):
             "a time lim",
         ),
         ("add(s, a, r, s2,", "add(s, a, r, after,", "a reset's observation stored as s′"),
-        ("add(s, a, r,", "add(s, 2 * a, r,", "the environment's action"),
+        ("add(s, a, r,", "add(s, 2 * a, r,", "one action used for both"),
+        ("step(env.action_space.high * a)\n", "step(a)\n", "one action used for both"),
+        ("tanh_backward(u, dy)", "tanh_backward(np.tanh(u), dy)", "tanh's output given"),
+        ("batch.s2, True)", "batch.s2, False)", "a target actor without its tanh"),
+        (
+            "batch.r + agent.gamma * (1 - batch.terminated) * q2",
+            "(batch.r + agent.gamma * q2) * (1 - batch.terminated)",
+            "a mask on the reward too",
+        ),
+        ("q.size, False)[0]", "q.size, False)", "both results of `backward`"),
+        ("agent.critic_adam.step", "agent.actor_adam.step", "the actor's Adam on the critic"),
+        ("agent.actor_adam.step", "agent.critic_adam.step", "the critic's Adam on the actor"),
+        ("s[:, None], True", "s[:, None], False", "an actor without its tanh"),
+        ("agent.actor, s[:, None]", "agent.target_actor, s[:, None]", "the target actor"),
+        ("s = after", "s = s2", "the last episode's end"),
     ],
 )
 def test_a_classic_mistake_is_named(checked, old, new, named):
@@ -165,10 +179,14 @@ def test_a_classic_mistake_is_named(checked, old, new, named):
     [
         ("return np.maximum(x, 0)", "np.maximum(x, 0)", "Does it have a `return`?"),
         ("if terminated or truncated else", "if terminated else", "after an episode was truncated"),
-        ("a.clip(-1, 1)", "a", "env.step needs one number within"),
-        (" + rng.normal(0, NOISE, shape)", "", "and got 0.50 ± 0.00"),
+        ("a.clip(-1, 1)", "a", "Is `a` clipped"),
+        (" + rng.normal(0, NOISE, shape)", "", "deviation of 0.1, and got 0.00"),
+        ("rng.normal(0, NOISE, shape)", "rng.uniform(-NOISE, NOISE, shape)", "and got 0.06"),
+        ("rng.normal(0, NOISE, shape)", "rng.normal(0, NOISE)", "get the same noise"),
+        ("space.high * a)\n", "space.high * a[:, None])\n", "of the shape (d,) = (2,)"),
+        ("after = env.reset()", "after = env.reset(seed=0)", "got seed=0 again"),
         ("s[:, None], True", "s, True", "as a column"),
-        ("if t >= warmup:", "if t % 2:", "Expected 200 calls of update, and got 150"),
+        ("if t >= warmup:", "if t % 2:", "Expected 300 calls of update, and got 225"),
     ],
 )
 def test_another_mistake_is_described(checked, old, new, message):
@@ -199,6 +217,8 @@ def test_the_example_is_the_smallest_that_shows_the_mistake(checked):
         ),
         ("s, shape = env.reset()[0]", "s, shape = env.reset(seed=1)[0]"),
         ("if t >= warmup:", "if t > warmup:"),
+        ("if t >= warmup:", "if t >= warmup and len(replay.rows) >= BATCH_SIZE:"),
+        ("after = env.reset()", "after = env.reset(seed=t)"),
     ],
 )
 def test_another_right_way_passes(checked, old, new):
