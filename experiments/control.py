@@ -27,9 +27,10 @@ LEARNERS = {
     "OffPAC": dpg.OffPAC,
     "COPDAC-Q": dpg.CopdacQ,
 }
-ACTOR_RATES, CRITIC_RATES, TUNING_SEEDS = [0.003, 0.01, 0.03, 0.1], [0.1, 0.3, 0.6], [100, 101]
+ACTOR_RATES, CRITIC_RATES = [0.003, 0.01, 0.03, 0.1], [0.1, 0.3, 0.6]
+TUNING_SEEDS = range(100, 105)  # with only two, a rate that often diverges can win
 # (actor's rate, critic's rate), as chosen by --sweep.
-SWEPT = dict.fromkeys(LEARNERS, (0.03, 0.3)) | {"OffPAC": (0.01, 0.3)}
+SWEPT = {"stochastic actor-critic": (0.03, 0.3), "OffPAC": (0.01, 0.3), "COPDAC-Q": (0.1, 0.3)}
 ANGLES, SPEEDS = np.linspace(-np.pi, np.pi, 16, endpoint=False), np.linspace(-8, 8, 13)
 
 
