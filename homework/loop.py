@@ -64,27 +64,31 @@ def teach(actor: Weights, actions: Array) -> None:
 
 
 def check_loop(student: Any) -> None:
-    inside, at_the_bounds = np.array([[0.7, -0.3], [-0.5, 0.4], [0.2, -0.7]]), np.full((3, 2), 0.99)
-    for wanted in inside, at_the_bounds:  # the second needs the clip
-        env, replay, rng = Scripted(), student.Replay(), np.random.default_rng(0)
-        agent = student.new_agent(2, 2, rng)
-        teach(agent.actor, wanted)
-        teach(agent.target_actor, -wanted)
-        with patch.object(student, "update") as update:
-            student.train(env, agent, replay, STEPS, WARMUP, rng)
-        if not len(env.log) == len(replay.rows) == STEPS:
-            raise Wrong(f"Of {STEPS} steps, it took {len(env.log)} and stored {len(replay.rows)}.")
-        for step, (happened, stored) in enumerate(zip(env.log, replay.rows, strict=True), 1):
-            check_stored(step, happened, stored)
-        if abs(update.call_count - (STEPS - WARMUP)) > 1:
-            raise Wrong(f"Expected {STEPS - WARMUP} calls of update, and got {update.call_count}.")
-        actions = np.array([step[1] for step in env.log])
-        warming = actions[: WARMUP - 1]
-        if warming.min() > -0.5 or warming.max() < 0.5:
-            span = f"{warming.min():.2f} to {warming.max():.2f}"
-            raise Wrong(f"The warm-up's actions should span −1 to 1, but span {span}.")
-        if wanted is inside:
-            check_exploration(wanted, actions.reshape(-1, 3, 2)[WARMUP // 3 + 1 :], student.NOISE)
+    wanted = np.array([[0.7, -0.3], [-0.5, 0.4], [0.2, -0.7]])
+    check_exploration(wanted, checked_run(student, wanted), student.NOISE)
+    checked_run(student, np.full((3, 2), 0.99))  # these actions need the clip
+
+
+def checked_run(student: Any, wanted: Array) -> Array:
+    """Run the loop with an actor that gives `wanted`, and return the actions after the warm-up."""
+    env, replay, rng = Scripted(), student.Replay(), np.random.default_rng(0)
+    agent = student.new_agent(2, 2, rng)
+    teach(agent.actor, wanted)
+    teach(agent.target_actor, -wanted)
+    with patch.object(student, "update") as update:
+        student.train(env, agent, replay, STEPS, WARMUP, rng)
+    if not len(env.log) == len(replay.rows) == STEPS:
+        raise Wrong(f"Of {STEPS} steps, it took {len(env.log)} and stored {len(replay.rows)}.")
+    for step, (happened, stored) in enumerate(zip(env.log, replay.rows, strict=True), 1):
+        check_stored(step, happened, stored)
+    if abs(update.call_count - (STEPS - WARMUP)) > 1:
+        raise Wrong(f"Expected {STEPS - WARMUP} calls of update, and got {update.call_count}.")
+    actions = np.array([step[1] for step in env.log])
+    warming = actions[: WARMUP - 1]
+    if warming.min() > -0.5 or warming.max() < 0.5:
+        span = f"{warming.min():.2f} to {warming.max():.2f}"
+        raise Wrong(f"The warm-up's actions should span −1 to 1, but span {span}.")
+    return actions.reshape(-1, 3, 2)[WARMUP // 3 + 1 :]
 
 
 def check_exploration(wanted: Array, actions: Array, sigma: float) -> None:

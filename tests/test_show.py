@@ -172,18 +172,20 @@ def test_the_episodes_inputs_are_drawn_by_name(inputs, strips):
         ddpg_tools.plot(run.folder, "a.png", inputs="goal")
 
 
+def only_row(table):
+    header, _, row = (line.split("|") for line in table.splitlines())
+    return {name.strip(): cell.strip() for name, cell in zip(header, row, strict=True)}
+
+
 def test_the_table_gives_the_episodes_length_and_how_many_terminated(call):
     train(Toy, out="run", env_kwargs={"length": 7, "ends": (1, 0)})
-    header, _, row = (line.split("|") for line in call(main, "run")[1].splitlines())
-    cells = {name.strip(): cell.strip() for name, cell in zip(header, row, strict=True)}
+    cells = only_row(call(main, "run")[1])
     assert (cells["episodes"], cells["length"], cells["terminated"]) == ("2", "7", "100%")
 
 
 def test_one_episode_has_no_standard_error(call):
     train(Toy, out="run")
-    table = call(main, "run", "--episodes", "1")[1]
-    header, _, row = (line.split("|") for line in table.splitlines())
-    cells = {name.strip(): cell.strip() for name, cell in zip(header, row, strict=True)}
+    cells = only_row(call(main, "run", "--episodes", "1")[1])
     assert (cells["episodes"], cells["standard error"]) == ("1", "")
 
 
