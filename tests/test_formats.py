@@ -1,4 +1,4 @@
-"""Runs saved in formats 2 and 3 open, act the same and resume. test_files.py has format 1.
+"""Runs saved in formats 2 to 4 open, act the same and resume. test_files.py has format 1.
 
 Never regenerate tests/format-N: they stand for the files that users already have. The JSON files
 beside them hold what each release computed from its own runs.
@@ -89,7 +89,9 @@ def expected_runs(file):
     return {f"{saved.parent.name}/{name}": expected for name, expected in runs.items()}
 
 
-RUNS = expected_runs("format-3/expected.json") | expected_runs("format-2/expected-terminating.json")
+RUNS = expected_runs("format-2/expected-terminating.json")
+RUNS |= expected_runs("format-3/expected.json")
+RUNS |= expected_runs("format-4/expected.json")
 
 
 @pytest.mark.parametrize("run", RUNS)
@@ -108,12 +110,13 @@ def test_a_saved_run_resumes_without_collapsing(run):
     shutil.copytree(ROOT / "tests" / run, "run")
     expected = RUNS[run]
     result = train(resume="run", steps=expected["steps"] + 3000)
-    assert result.policy.updates == expected["updates"] + 3000
+    new_updates = 3000 * result.policy.settings.updates_per_step
+    assert result.policy.updates == expected["updates"] + new_updates
     gain = abs(expected["score"] - result.baselines["random"].mean)
     assert result.score > expected["score"] - gain / 5
 
 
-@pytest.mark.parametrize("run", ["format-2/terminating", "format-3/terminating"])
+@pytest.mark.parametrize("run", [f"format-{n}/terminating" for n in (2, 3, 4)])
 def test_a_saved_replay_keeps_its_single_steps_and_which_of_them_terminated(run):
     shutil.copytree(ROOT / "tests" / run, "run")
     batch = stored(train(resume="run").policy)
