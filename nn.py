@@ -48,7 +48,8 @@ class Dense(Layer):
     def __init__(
         self, n_in: int, n_out: int, rng: np.random.Generator, limit: float | None = None
     ) -> None:
-        limit = limit or 1 / math.sqrt(n_in)
+        if limit is None:
+            limit = 1 / math.sqrt(n_in)
         self.params = [rng.uniform(-limit, limit, (n_out, n_in + 1))]
 
     def forward(self, x: Array) -> tuple[Array, Array]:

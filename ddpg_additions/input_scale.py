@@ -1,29 +1,63 @@
-"""Without this, an input of 300 K swamps one of 0.01 m, and the first layers learn neither.
+"""Centring and scaling of the networks' inputs.
 
-The replay keeps raw values, so a new fit makes none of them stale.
+Unscaled, an input of 300 K swamps one of 0.01 m, and the first layers learn from neither.
+The replay keeps raw values, so a new fit of the scale makes none of them stale.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nn import Array, Dense, Network
 
-TRUSTED = 0.97  # the share of an input's readings that lie within its reach; the rest may be false
-REACH = 1.7  # the reach once scaled, at which a uniform input has unit variance
-LIMIT = 10  # on a scaled input
-LARGEST_CHANGE = 1.5  # the factor by which one fit may change a first layer's weights
-OUTGROWN, MOVED = 3, 30  # in fine-tuning, the reaches past which a range widens, or is left behind
+TRUSTED = 0.97  # an input's range covers this share of its readings; the others may be false
+SCALED_RADIUS = 1.7  # the range is scaled to ± this, which gives a uniform input unit variance
+LIMIT = 10  # a scaled input is clipped to ± this
+LARGEST_CHANGE = 1.5  # one fit changes a first layer's weights by at most this factor
+SMALLEST_DEVIATION = 1e-30  # smaller values would overflow the gain
+
+
+class Range(NamedTuple):
+    """An input usually lies within middle ± radius."""
+
+    middle: float
+    radius: float
+
+
+def radius_of(deviations: Array) -> float:
+    """A high quantile of the deviations' sizes.
+
+    Zeros are left out. Otherwise a flag that is rarely on would get a radius of zero.
+    """
+    sizes = np.abs(deviations)
+    sizes = np.sort(sizes[sizes > SMALLEST_DEVIATION])
+    return float(sizes[int(TRUSTED * (len(sizes) - 1))]) if len(sizes) else 0.0
+
+
+def range_of(readings: Array) -> Range:
+    middle = np.median(readings)
+    return Range(middle, radius_of(readings - middle))
+
+
+def first_range(sample: Array, all_readings: Array) -> Range:
+    """The range of an input that has not varied before. Its radius is 0 if it still has not."""
+    middle, radius = range_of(sample)
+    if np.count_nonzero(all_readings != middle) <= 1:  # one odd reading may be a false one
+        return Range(middle, 0)
+    return Range(middle, radius or radius_of(all_readings - middle))  # the sample may miss a flag
 
 
 class InputScale:
-    """The networks see clip((s − shift) × gain, low, high)."""
+    """The networks see clip((s − shift) × gain, low, high). A gain of 0 hides an input."""
 
     def __init__(self, obs_dim: int, will_be_fitted: bool = True) -> None:
-        self.shift = np.zeros((obs_dim, 1), "f4")
-        self.gain = np.full_like(self.shift, 0 if will_be_fitted else 1)  # unknown units are hidden
-        self.low, self.high = np.array(-3e38, "f4"), np.array(3e38, "f4")
-        self.fitted = self.inherited = False
+        self.shift = np.zeros((obs_dim, 1), np.float32)
+        # Until the first fit, the inputs' units are unknown, so they are hidden.
+        self.gain = np.full_like(self.shift, 0 if will_be_fitted else 1)
+        self.low = np.array(-3e38, np.float32)
+        self.high = np.array(3e38, np.float32)
+        self.fitted = False
 
     def __call__(self, s: Array) -> Array:
         x = s - self.shift
@@ -34,29 +68,37 @@ class InputScale:
         """One observation as the networks see it: a scaled batch of one."""
         return self(observation.astype(np.float32)[:, None])
 
-    def fit(self, states: Array, rows: Array, networks: Sequence[Network]) -> None:
-        """Fit to these rows of `states`, and adjust the networks to the new scale."""
-        old_shift, old_gain = self.shift[:, 0].copy(), self.gain[:, 0].copy()
+    def fit(
+        self,
+        states: Array,
+        rows: Array,
+        networks: Sequence[Network],
+        next_range: Callable[[Array, Range], Range] = lambda sample, old: range_of(sample),
+    ) -> None:
+        """Fit to these rows of `states`, and adjust the networks to the new scale.
+
+        `next_range` chooses an input's range from its readings and its old range.
+        """
+        old_shift = self.shift[:, 0].copy()
+        old_gain = self.gain[:, 0].copy()
         for i, sample in enumerate(states[rows].T.astype(float, order="C")):
-            middle = np.median(sample)
-            size = reach(sample - middle)
-            if not (self.fitted and self.gain[i]):  # look in every row, as a flag may be rare
-                varies = np.count_nonzero(states[:, i] != middle) > 1
-                size = varies * (size or reach(states[:, i] - middle))
-                self.shift[i], self.gain[i] = middle, 0  # until it varies, it is ignored
-            elif self.inherited:  # a few episodes show too little of a range to narrow it by
-                old_size, distance = REACH / self.gain[i, 0], reach(sample - self.shift[i])
-                if distance > MOVED * old_size:
-                    size = max(size, old_size)
-                else:
-                    middle, size = self.shift[i, 0], distance * (distance > OUTGROWN * old_size)
-            if size:
-                self.shift[i], self.gain[i] = middle, REACH / size
-        for network in networks if self.fitted else ():
-            self.adjust_first_layer(network, old_shift, old_gain)
-            if self.gain.any() and not old_gain.any():
-                restart(network)
-        self.low[...], self.high[...], self.fitted = -LIMIT, LIMIT, True
+            if self.fitted and old_gain[i]:
+                new = next_range(sample, Range(old_shift[i], SCALED_RADIUS / old_gain[i]))
+            else:
+                new = first_range(sample, states[:, i])
+                self.shift[i] = new.middle
+                self.gain[i] = 0
+            if new.radius:
+                self.shift[i] = new.middle
+                self.gain[i] = SCALED_RADIUS / new.radius
+        if self.fitted:
+            for network in networks:
+                self.adjust_first_layer(network, old_shift, old_gain)
+                if self.gain.any() and not old_gain.any():
+                    restart(network)
+        self.low[...] = -LIMIT
+        self.high[...] = LIMIT
+        self.fitted = True
 
     def adjust_first_layer(self, network: Network, old_shift: Array, old_gain: Array) -> None:
         """Change the first layer so that the network computes from s what it did before.
@@ -64,22 +106,33 @@ class InputScale:
         An old feature is `slope` × the new one + `offset`. Both are limited, because after a large
         change the old weights would extrapolate far beyond the readings that they were trained on.
         """
-        W, gain = network.layers[0].params[0], self.gain[:, 0]
-        slope = np.divide(old_gain, gain, out=np.ones_like(gain), where=old_gain > 0)
-        offset = ((self.shift[:, 0] - old_shift) * old_gain).clip(-LIMIT, LIMIT)
-        W[:, -1] += W[:, : len(gain)].dot(offset)
-        W[:, : len(gain)] *= slope.clip(1 / LARGEST_CHANGE, LARGEST_CHANGE) * (old_gain > 0)
+        gain = self.gain[:, 0]
+        was_visible = old_gain > 0
+        slope = np.divide(old_gain, gain, out=np.ones_like(gain), where=was_visible)
+        offset = (self.shift[:, 0] - old_shift) * old_gain
+        W = network.layers[0].params[0]
+        state_weights = W[:, : len(gain)]
+        W[:, -1] += state_weights.dot(offset.clip(-LIMIT, LIMIT))
+        state_weights *= slope.clip(1 / LARGEST_CHANGE, LARGEST_CHANGE) * was_visible
 
 
 def restart(network: Network) -> None:
     """New weights, for a network that has had no input at all: most of its units will have died."""
-    *hidden, last = (layer.params[0] for layer in network.layers if type(layer) is Dense)
+    *hidden, last = (layer.params[0] for layer in network.layers if isinstance(layer, Dense))
     for W in hidden:
         W[:] = Dense(W.shape[1] - 1, len(W), np.random.default_rng(W.size)).params[0]
     last[:, :-1] = 0
 
 
-def reach(deviations: Array) -> float:
-    """How far an input goes. Zero deviations do not count, so that a rare flag keeps its size."""
-    sizes = np.sort(np.abs(deviations[np.abs(deviations) > 1e-30]))  # float32 cannot scale less up
-    return float(sizes[int(TRUSTED * (len(sizes) - 1))]) if len(sizes) else 0.0
+def networks_in(value: Any, input_sizes: Collection[int]) -> list[Network]:
+    """The networks in nested dicts, lists and tuples whose first layer has one of these sizes."""
+    if isinstance(value, Network):
+        first = value.layers[0]
+        fits = isinstance(first, Dense) and first.params[0].shape[1] - 1 in input_sizes
+        return [value] if fits else []
+    if isinstance(value, dict):
+        value = list(value.values())
+    if not isinstance(value, list | tuple):
+        return []
+    found = [network for item in value for network in networks_in(item, input_sizes)]
+    return list(dict.fromkeys(found))  # a network may be held under two names

@@ -1,10 +1,12 @@
-"""Without layer norm, Q can grow without limit on actions that were never tried."""
+"""Layer normalisation in the critic, which bounds Q on actions that were never tried."""
 
-from nn import LayerNorm, Network
+from nn import Layer, LayerNorm, Network
 
 
 def with_layer_norm(network: Network) -> Network:
-    """The network with its hidden layers normalised."""
+    """The network with a `LayerNorm` after each dense layer but the last."""
     *hidden, last = network.layers
-    layers = [x for layer in hidden for x in ([layer, LayerNorm()] if layer.params else [layer])]
+    layers: list[Layer] = []
+    for layer in hidden:
+        layers += [layer, LayerNorm()] if layer.params else [layer]
     return Network([*layers, last])

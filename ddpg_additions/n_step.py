@@ -1,53 +1,77 @@
-"""Without n-step targets, a reward travels back one step at a time, and a late one is missed."""
+"""Targets that sum several real rewards before Q′ stands in for the rest: n-step returns.
+
+Without them, a reward travels back one step for each round of learning, and a late one is missed.
+"""
 
 import numpy as np
 
 from nn import Array
 from replay import Batch, Replay, columns
 
-NEAR = 0.2  # the distance from the actor's action within which a step counts as the actor's own
-START_EVERY = 4  # rows, in the sample that the inputs' scale is fitted to
+NEAR = 0.2  # an action within this distance of μ(s) counts as the policy's own
+START_EVERY = 4  # `with_starts` moves one row in this many
 
 
 class EpisodeReplay(Replay):
     """A replay that knows how its rows form episodes."""
 
     def __init__(self, plain: Replay) -> None:
-        vars(self).update(vars(plain))  # it takes over the plain replay's arrays
-        self.continues = np.zeros(len(self.s), bool)  # whether the next row is this one's next step
-        self.extends = np.zeros(len(self.s), bool)  # and has an action near the actor's own
-        self.age = np.zeros(len(self.s), np.int32)  # the steps before this one in its episode
+        vars(self).update(vars(plain))  # take over the plain replay's arrays
+        capacity = len(self.s)
+        self.age = np.zeros(capacity, np.int32)  # the number of earlier steps in the row's episode
+        self.next_in_episode = np.zeros(capacity, bool)  # the next row is this one's next step
+        self.next_near_policy = np.zeros(capacity, bool)  # and its action is near μ(s), too
 
-    def link_newest_row(self, age: int, actors_action: Array) -> None:
+    def link_newest_row(self, age: int) -> None:
         row = (self.added - 1) % len(self.s)
-        # A caller may step several environments in turn, so s must also be the last s2.
+        # A caller may step several environments in turn, so s must also be the previous s2.
         follows = age > 0 and self.s[row].tobytes() == self.s2[row - 1].tobytes()
-        noise = self.a[row] - actors_action
-        self.continues[row - 1] = follows
-        self.extends[row - 1] = follows and noise.dot(noise) <= NEAR**2 * len(noise)
-        self.continues[row], self.extends[row], self.age[row] = False, False, age
+        self.next_in_episode[row - 1] = follows
+        self.next_in_episode[row] = False
+        self.next_near_policy[row] = False
+        self.age[row] = age
+
+    def mark_if_near_policy(self, mu: Array) -> None:
+        """Compare the newest row's action with `mu`, the action that the policy would take."""
+        row = (self.added - 1) % len(self.s)
+        noise = self.a[row] - mu
+        near = noise.dot(noise) <= NEAR**2 * len(noise)
+        self.next_near_policy[row - 1] = near and self.next_in_episode[row - 1]
 
     def with_starts(self, rows: Array) -> Array:
-        """`rows`, with some moved to their episode's start, which few other rows resemble."""
-        return (rows - self.age[rows] * (np.arange(len(rows)) % START_EVERY == 0)) % len(self)
+        """`rows`, with some moved back to the start of their episode.
+
+        A good policy soon leaves its starting states, so a plain sample would have few of them.
+        """
+        moved = np.arange(len(rows)) % START_EVERY == 0
+        return (rows - self.age[rows] * moved) % len(self)
 
     def horizon(self, gamma: float) -> float:
-        """How many rewards a return is worth, given the discount and how often steps terminate."""
-        ending = 1 - gamma * (1 - float(self.terminated[: len(self)].mean()))
-        return 1 / ending if ending else len(self)
+        """The effective horizon, 1 / (1 − γ (1 − p)), where a share p of the steps terminate."""
+        p = float(self.terminated[: len(self)].mean())
+        denominator = 1 - gamma * (1 - p)
+        return 1 / denominator if denominator else len(self)
 
     def n_step_batch(self, rows: Array, n: int, gamma: float) -> tuple[Batch, float | Array]:
-        """Transitions that span up to n steps, and their discounts.
+        """Transitions that span k ≤ n steps, and their discounts, γᵏ.
 
-        r is r₀ + γ r₁ + … + γᵏ⁻¹ rₖ₋₁ and the discount γᵏ. The sum stops at the episode's end, and
-        before a noisy action, whose reward says little about the actor.
+        The reward is r₀ + γ r₁ + … + γᵏ⁻¹ rₖ₋₁. The sum stops at the episode's end. It also stops
+        before an action that is far from μ(s), whose reward says little about the policy.
         """
         if n == 1:
             return self.batch(rows), gamma
-        later = rows + np.arange(1, n)[:, None]  # (n − 1, m)
-        counts = np.logical_and.accumulate(self.extends.take(later - 1, mode="wrap"))
-        rewards = self.r.take(later, mode="wrap") * counts
-        r = columns(self.r, rows) + (gamma ** np.arange(1, n)).dot(rewards)
-        last = (rows + (more_steps := counts.sum(axis=0))) % len(self.s)
-        s, a, s2 = columns(self.s, rows), columns(self.a, rows), columns(self.s2, last)
-        return Batch(s, a, r, s2, columns(self.terminated, last)), gamma ** (1 + more_steps)
+        later_rows = rows + np.arange(1, n)[:, None]  # (n − 1, m)
+        included = np.logical_and.accumulate(
+            self.next_near_policy.take(later_rows - 1, mode="wrap")
+        )
+        later_rewards = self.r.take(later_rows, mode="wrap") * included
+        extra_steps = included.sum(axis=0)
+        last_rows = (rows + extra_steps) % len(self.s)
+        batch = Batch(
+            s=columns(self.s, rows),
+            a=columns(self.a, rows),
+            r=columns(self.r, rows) + (gamma ** np.arange(1, n)).dot(later_rewards),
+            s2=columns(self.s2, last_rows),
+            terminated=columns(self.terminated, last_rows),
+        )
+        return batch, gamma ** (1 + extra_steps)

@@ -1,4 +1,7 @@
-"""Without this, the clumsy first steps and any passing fault weigh as much as today's steps."""
+"""Sampling that favours recent transitions.
+
+With uniform sampling, the clumsy first steps and any passing fault count as much as the new steps.
+"""
 
 import numpy as np
 
@@ -9,11 +12,13 @@ from replay import Replay
 def draw_recent(
     replay: Replay, m: int, power: float, rng: np.random.Generator, half_uniform: bool = False
 ) -> Array:
-    """m rows, each with a chance in proportion to (its place, from oldest to newest) ** power.
+    """Draw m rows. The kth oldest row has a chance in proportion to k ** power.
 
-    A batch draws half of its rows uniformly, so that the critic does not forget old lessons.
+    A batch draws half of its rows uniformly, so that the critic does not forget the old states.
     """
-    places = rng.random(m)
-    places[:: 2 if half_uniform else 1] **= 1 / (1 + power)
-    # In a full ring, the oldest row is not row 0.
-    return ((len(replay) * places).astype(int) + replay.added) % len(replay)
+    places = rng.random(m)  # 0 is the oldest row, and 1 the newest
+    if power:
+        places[:: 2 if half_uniform else 1] **= 1 / (1 + power)
+    size = len(replay)
+    rows_after_oldest = (size * places).astype(int)
+    return (replay.added + rows_after_oldest) % size  # in a full ring, the oldest is not row 0

@@ -1,4 +1,7 @@
-"""Without this, the steps in which an unstable plant has run away swamp all others."""
+"""Less weight for the steps in which an unstable plant has run away.
+
+Their costs can be billions of times the usual ones, and would swamp every other step.
+"""
 
 import numpy as np
 
@@ -6,35 +9,45 @@ from ddpg_additions.n_step import EpisodeReplay
 from ddpg_additions.value_scale import HIGH
 from nn import Array
 
-RUNAWAY = 70  # times the root mean square shortfall of an episode's first steps
-FIRST_STEPS = 3
+RUNAWAY = 70  # the plant has run away when a reward's shortfall is this many times the usual one
+FIRST_STEPS = 3  # this early in an episode, nothing has had time to run away
+NO_THRESHOLD = 1e100
 
 
 class Runaways:
-    """A step is judged by the reward before it and never by its own, which would bias Q."""
+    """A step counts as a runaway if the reward before it was below `high` − `depth`.
+
+    A step's own reward is never used, since giving bad outcomes less weight would bias Q.
+    """
 
     def __init__(self) -> None:
-        self.high, self.depth = 0.0, 1e100  # a step has run away after a reward below high − depth
+        self.high = 0.0  # a high reward; a reward's shortfall is its distance below this
+        self.depth = NO_THRESHOLD
 
     def fit(self, replay: EpisodeReplay, rows: Array) -> Array:
-        """Set the threshold, and return those of `rows` that have not run away."""
+        """Set the threshold, and return those of `rows` that are not runaways."""
         r = replay.r[: len(replay), 0].astype(float)
-        if len(first := r[replay.age[: len(r)] < FIRST_STEPS]):
-            self.high = float(max(np.quantile(r[rows], HIGH), np.quantile(first, HIGH)))
+        first_rewards = r[replay.age[: len(r)] < FIRST_STEPS]
+        if len(first_rewards):
+            self.high = float(max(np.quantile(r[rows], HIGH), np.quantile(first_rewards, HIGH)))
             # A cost that follows a good step, as when a target jumps, is no runaway either.
-            sudden = r[np.roll(r, 1) >= np.median(first)]
-            sizes = (np.sqrt(np.mean(np.maximum(self.high - x, 0) ** 2)) for x in (first, sudden))
-            self.depth = RUNAWAY * float(max(sizes)) or 1e100
+            after_good_steps = r[np.roll(r, 1) >= np.median(first_rewards)]
+            usual = max(self.rms_shortfall(first_rewards), self.rms_shortfall(after_good_steps))
+            self.depth = RUNAWAY * usual or NO_THRESHOLD
         kept = rows[self.weights(replay, rows) == 1]
         return kept if len(kept) else rows
 
+    def rms_shortfall(self, r: Array) -> float:
+        return float(np.sqrt(np.mean(np.maximum(self.high - r, 0) ** 2)))
+
     def weights(self, replay: EpisodeReplay, rows: Array) -> Array:
-        """1 for an ordinary step. For a runaway, they fall faster than its costs grow."""
+        """1 for an ordinary step, and (depth / the previous shortfall)² for a runaway."""
         shortfalls = self.high - replay.r.take(rows - 1).astype(float)
         shortfalls *= replay.age.take(rows) >= FIRST_STEPS
         return (self.depth / np.maximum(shortfalls, self.depth)) ** 2
 
     def bounded_rewards(self, replay: EpisodeReplay) -> Array:
-        """For fitting Q's scale and limits: all rewards, with no runaway's below the threshold."""
-        r, rows = replay.r[: len(replay), 0].astype(float), np.arange(len(replay))
-        return np.where(self.weights(replay, rows) < 1, np.maximum(r, self.high - self.depth), r)
+        """All rewards, with those of runaways raised to the threshold, for fitting Q's scale."""
+        r = replay.r[: len(replay), 0].astype(float)
+        is_runaway = self.weights(replay, np.arange(len(replay))) < 1
+        return np.where(is_runaway, np.maximum(r, self.high - self.depth), r)

@@ -34,14 +34,16 @@ class Settings:
     updates_per_step: int = setting(1, "[1, 1000]", "more make each step of a slow simulator count")
     # Additions to plain DDPG, as pink noise is. `--preset plain` turns them all off.
     normalize: bool = setting(True, "", "fit the networks' inputs and Q to the task's units")
-    log_costs: bool = setting(True, "", "the critic learns the logarithm of large costs")
-    clip_values: bool = setting(True, "", "keep Q′ within what the stored rewards can sum to")
-    skip_runaways: bool = setting(True, "", "learn little from states that have run away")
+    log_costs: bool = automatic(bool, "", "learn the logarithm of large costs: on with normalize")
+    clip_values: bool = automatic(bool, "", "keep Q′ within possible returns: on with normalize")
+    skip_runaways: bool = automatic(bool, "", "learn little from runaways: on with normalize")
     recency: float = setting(3.0, "[0, 100]", "how much half a batch favours new steps; 0 is off")
     n_step: int = setting(3, "[1, 100]", "real rewards in the target, before Q′ stands in")
     noise_decay: float = setting(0.8, "[0, 1]", "share of σ that is gone after noise_steps")
     noise_steps: int = automatic(int, "[1, inf)", "steps in which σ narrows: min(25000, steps)")
-    quiet_noise: float = setting(0.025, "(0, 1]", "the least share of σ in a quiet episode")
+    quiet_noise: float = automatic(
+        float, "(0, 1]", "the least share of σ in a quiet episode: 0.025 with normalize, or else 1"
+    )
     tanh_penalty: float = setting(3e-4, "[0, inf)", "cost on tanh's input, against saturation")
     weight_decay: float = automatic(
         float, "[0, 1]", "the critic's: 3000/steps, within 0.03 to 0.15"
@@ -60,6 +62,10 @@ class Settings:
             "gamma": round(min(max(1 - 1000 / self.steps, 0.98), 0.995), 4),
             "weight_decay": round(min(max(3000 / self.steps, 0.03), 0.15), 4),
             "noise_steps": min(25_000, self.steps),
+            "log_costs": self.normalize,
+            "clip_values": self.normalize,
+            "skip_runaways": self.normalize,
+            "quiet_noise": 0.025 if self.normalize else 1.0,
         }
         for name, value in defaults.items():
             if getattr(self, name) is None:
@@ -69,3 +75,9 @@ class Settings:
                 f"warmup ({self.warmup}) must be less than steps ({self.steps}). If you did not "
                 "set it, use Settings(steps=...) and not replace, which keeps the automatic values"
             )
+
+    @property
+    def needs_fits(self) -> bool:
+        """Whether any addition that is on has to be fitted to the stored transitions."""
+        fitted = self.normalize or self.log_costs or self.clip_values or self.skip_runaways
+        return fitted or self.quiet_noise < 1

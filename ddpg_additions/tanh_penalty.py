@@ -1,15 +1,23 @@
-"""Without this penalty tanh can saturate. Its slope then vanishes, and Q cannot steer the actor."""
+"""A penalty on the input of the actor's tanh.
 
-from collections.abc import Callable
+Without it, tanh can saturate. Its slope then vanishes, and Q can no longer steer the actor.
+"""
+
+from typing import Any
 
 from nn import Array, Network
 
 
-def penalised_actor_gradient(
-    actor: Network, s: Array, dq_da: Callable[[Array], Array], weight: float
-) -> Array:
-    """∇θ of the actor's loss plus (weight/m) Σ |u|², where μ = tanh u. `dq_da(a)` is ∇aQ."""
-    m = s.shape[1]
-    a, (*tape, u) = actor.forward(s)  # the last layer is Tanh, whose tape is its input
-    du = actor.layers[-1].backward(u, -dq_da(a) / m)
-    return actor.param_gradient(tape, du + 2 * weight / m * u)
+class PenalisedActor(Network):
+    """The actor, with (weight/m) Σ |u|² added to its loss, where μ = tanh u."""
+
+    def __init__(self, actor: Network, weight: float) -> None:
+        self.layers = actor.layers  # shared with the actor, and not copied
+        self.params = actor.params
+        self.weight = weight
+
+    def param_gradient(self, tapes: list[Any], dy: Array) -> Array:
+        *earlier_tapes, u = tapes  # the last layer is Tanh, whose tape is its input
+        m = u.shape[1]
+        du = self.layers[-1].backward(u, dy) + 2 * self.weight / m * u
+        return super().param_gradient(earlier_tapes, du)

@@ -1,4 +1,7 @@
-"""Without limits on Q′, the critic's errors feed on themselves, and Q runs away."""
+"""Limits on Q′, the target critic's value.
+
+Without them, the critic's errors enter its own targets, and Q can grow without bound.
+"""
 
 import numpy as np
 
@@ -7,8 +10,14 @@ from nn import Array
 
 
 def possible_values(replay: EpisodeReplay, rewards: Array, gamma: float) -> list[float]:
-    """The lowest and highest returns that the replay's rewards make, if sorted to that end."""
-    r, discounts = np.sort(rewards), gamma ** np.arange(len(rewards))
-    if replay.terminated[: len(r)].any():  # then a return may stop after any reward
-        return [(discounts * r).cumsum().min(), (discounts * r[::-1]).cumsum().max()]
-    return [replay.horizon(gamma) * np.average(x, weights=discounts) for x in (r, r[::-1])]
+    """Bound Q by discounting the stored rewards worst first, and best first."""
+    worst_first = np.sort(rewards)
+    best_first = worst_first[::-1]
+    discounts = gamma ** np.arange(len(rewards))
+    if replay.terminated[: len(rewards)].any():  # then a return may stop after any reward
+        lowest = (discounts * worst_first).cumsum().min()
+        highest = (discounts * best_first).cumsum().max()
+    else:
+        lowest = replay.horizon(gamma) * np.average(worst_first, weights=discounts)
+        highest = replay.horizon(gamma) * np.average(best_first, weights=discounts)
+    return [float(lowest), float(highest)]

@@ -1,12 +1,11 @@
 """Checks on everything that passes between the agent and an environment."""
 
-import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ddpg_io.errors import DDPGError, Diverged
+from ddpg_io.errors import DDPGError
 from ddpg_io.settings import checked
 from nn import Array
 
@@ -42,12 +41,6 @@ def _flag(value: Any, name: str) -> bool:
     if value is not False and np.asarray(value).ravel().tolist() not in ([0], [1]):
         raise DDPGError(f"{name} must be True or False, not {value!r}")
     return value is not False and bool(np.asarray(value).item())
-
-
-def finite(gradient: Array, network: str) -> Array:
-    if not math.isfinite(gradient.dot(gradient)):
-        raise Diverged(f"the {network}'s loss is no longer finite: lower the learning rates")
-    return gradient
 
 
 def _inside(x: Array, low: Array, high: Array) -> bool:

@@ -1,7 +1,7 @@
 """The errors that the user can mend, as opposed to bugs."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 
 class DDPGError(ValueError):
@@ -17,11 +17,12 @@ def damaged(cause: object) -> DDPGError:
     return DDPGError(f"it is damaged or is not a ddpg-np file ({cause})")
 
 
-@contextmanager
-def prefix_errors(place: Callable[[], str]) -> Iterator[None]:
+class prefix_errors(AbstractContextManager[None]):
     """Begin the message of any `DDPGError` with `place()`, which says where it happened."""
-    try:
-        yield
-    except DDPGError as error:
-        error.args = (f"{place()}: {error}",)
-        raise
+
+    def __init__(self, place: Callable[[], str]) -> None:
+        self.place = place
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, DDPGError):
+            error.args = (f"{self.place()}: {error}",)

@@ -5,6 +5,8 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, fields
+from enum import Enum
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,50 +15,69 @@ import numpy as np
 from ddpg_io.disk import PathLike, replacing, reporting_os_errors
 from ddpg_io.errors import DDPGError, Diverged, damaged, prefix_errors
 from ddpg_io.migrations import MIGRATIONS, Saved, blocks_of
+from ddpg_io.tagged import is_data, tagged, untagged
 from nn import Array, Network
 from replay import Replay
 
-FORMAT, VERSION = "ddpg-np", 4
+FORMAT, VERSION = "ddpg-np", 5
 
 
 def parts(agent: Any) -> Iterator[tuple[str, Any, Any]]:
-    """(name, holder, key) of each array, generator, network and plain value in an agent or policy.
+    """(name, holder, key) of each array, generator, network and piece of data in an agent.
 
-    Saving and loading both take this walk, so whatever is added to an agent is kept too.
+    Saving and loading both take this walk, so whatever is added to an agent is kept too. A policy
+    is walked in the same way.
     """
-    rebuilt = {"settings", "spaces", "bounds"}  # from the file's settings and bounds
+    rebuilt = {"spaces", "bounds", "latest_mu"}  # a new agent makes these for itself
     if hasattr(agent, "replay"):
         rebuilt |= {argument.name for argument in fields(agent)}  # those of `DDPG`
     for name in vars(agent):
         if name not in rebuilt:
-            yield from _parts(name, vars(agent), name)
+            yield from _parts(name, vars(agent), name, agent.settings)
 
 
-def _parts(name: str, holder: Any, key: Any) -> Iterator[tuple[str, Any, Any]]:
+def _parts(name: str, holder: Any, key: Any, settings: object) -> Iterator[tuple[str, Any, Any]]:
     value = holder[key]
-    if isinstance(value, np.ndarray | np.random.Generator) or is_plain(value):
-        yield name, holder, key
+    if value is settings:  # they are saved once, in the file's JSON
         return
-    if isinstance(value, Network):
+    if isinstance(value, np.ndarray | np.random.Generator):
         yield name, holder, key
-        value = [p for layer in value.layers for p in layer.params]
+    elif is_data(value):
+        if isinstance(holder, tuple):  # loading could not put it back
+            raise DDPGError(f"cannot save the agent's {name}: change its tuple to a list")
+        yield name, holder, key
+    elif isinstance(value, Network):
+        yield name, holder, key
+        arrays = [p for layer in value.layers for p in layer.params]
+        for i in range(len(arrays)):
+            yield f"{name}.{i}", arrays, i
     elif isinstance(value, Replay):
-        arrays = {field: x for field, x in vars(value).items() if isinstance(x, np.ndarray)}
-        for field in sorted(vars(value).keys() - arrays):  # first, so `len` is right when loading
-            yield f"{name}.{field}", vars(value), field
-        value = {field: blocks_of(x[: len(value)]) for field, x in arrays.items()}
-    elif not isinstance(value, dict | list | tuple):
-        if inspect.isroutine(value) or not hasattr(value, "__dict__"):
-            raise DDPGError(f"cannot save the agent's {name}, a {type(value).__name__}")
-        value = vars(value)
-    for inner in value if isinstance(value, dict) else range(len(value)):
-        yield from _parts(f"{name}.{inner}", value, inner)
+        yield from _replay_parts(name, value, settings)
+    else:
+        members = _members(name, value)
+        for inner in members if isinstance(members, dict) else range(len(members)):
+            yield from _parts(f"{name}.{inner}", members, inner, settings)
 
 
-def is_plain(value: Any) -> bool:
-    if isinstance(value, list):
-        return all(map(is_plain, value))
-    return value is None or isinstance(value, int | float | str | np.number | np.bool_)
+def _replay_parts(name: str, replay: Replay, settings: object) -> Iterator[tuple[str, Any, Any]]:
+    """Only the rows that are in use. The counters come first, so `len` is right when loading."""
+    arrays = {field: x for field, x in vars(replay).items() if isinstance(x, np.ndarray)}
+    for field in sorted(vars(replay).keys() - arrays):
+        yield from _parts(f"{name}.{field}", vars(replay), field, settings)
+    for field, array in arrays.items():
+        blocks = blocks_of(array[: len(replay)])
+        for first_row in blocks:
+            yield f"{name}.{field}.{first_row}", blocks, first_row
+
+
+def _members(name: str, value: Any) -> Any:
+    """A container itself, or an object's attributes."""
+    if type(value) in (dict, list, tuple):
+        return value
+    hides_state = isinstance(value, dict | list | tuple | set | Enum | type | partial)
+    if hides_state or inspect.isroutine(value) or not hasattr(value, "__dict__"):
+        raise DDPGError(f"cannot save the agent's {name}, a {type(value).__name__}")
+    return vars(value)
 
 
 def _layers(network: Network) -> str:
@@ -74,8 +95,8 @@ def write(path: PathLike, agent: Any, **more: Any) -> None:
             values[name] = _layers(value)
         elif isinstance(value, np.random.Generator):
             values[name] = value.bit_generator.state
-        elif is_plain(value):
-            values[name] = value
+        elif not isinstance(value, np.ndarray):
+            values[name] = tagged(value)
         elif np.isfinite(value).all():
             arrays[name] = value
         else:
@@ -107,7 +128,7 @@ def fill(agent: Any, saved: Saved) -> None:
         elif isinstance(value, np.random.Generator):
             value.bit_generator.state = values[name]
         elif not isinstance(value, np.ndarray):
-            holder[key] = values[name] if name in values else arrays[name]
+            holder[key] = untagged(values[name]) if name in values else arrays[name]
         elif (array := arrays[name]).shape != value.shape:
             raise DDPGError(f"the file's {name} has shape {array.shape}, not {value.shape}")
         elif np.isfinite(array).all():
@@ -117,7 +138,8 @@ def fill(agent: Any, saved: Saved) -> None:
     for name in sorted(unused - {"steps"}):  # an agent counts its steps in its replay
         if "." in name:
             raise DDPGError(f"this code has no place for the file's {name}")
-        vars(agent)[name] = values[name] if name in values else arrays[name]  # a callback set it
+        # A callback set it.
+        vars(agent)[name] = untagged(values[name]) if name in values else arrays[name]
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import math
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -136,4 +136,39 @@ def from_format_3(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
     return meta, ChainMap(added, old)  # type: ignore[arg-type]  # `old` is read only when needed
 
 
-MIGRATIONS = [from_format_1, from_format_2, from_format_3]
+def from_format_4(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
+    """Format 4 kept fine-tuning as a flag of the input scale, and had two other array names."""
+    values, run = meta["values"], meta.get("run")
+    for settings in [meta["settings"], run["config"]] if run else [meta["settings"]]:
+        if not settings["normalize"]:  # without it, these had no effect
+            settings |= {"log_costs": False, "clip_values": False, "skip_runaways": False}
+            settings["quiet_noise"] = 1
+    fine_tuning = values.pop("scale.inherited")
+    if run:
+        values["fine_tuning.active"] = fine_tuning
+        values["fine_tuning.actor_share"] = values.pop("actor_share")
+    old_names = {}
+    for name in old:
+        new_name = name.replace("replay.continues.", "replay.next_in_episode.")
+        old_names[new_name.replace("replay.extends.", "replay.next_near_policy.")] = name
+    return meta, _Renamed(old, old_names)
+
+
+class _Renamed(Mapping[str, Array]):
+    """A file's arrays under new names. Each is read only when it is needed."""
+
+    def __init__(self, arrays: Mapping[str, Array], old_names: dict[str, str]) -> None:
+        self.arrays = arrays
+        self.old_names = old_names
+
+    def __getitem__(self, name: str) -> Array:
+        return self.arrays[self.old_names.get(name, name)]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.old_names)
+
+    def __len__(self) -> int:
+        return len(self.old_names)
+
+
+MIGRATIONS = [from_format_1, from_format_2, from_format_3, from_format_4]

@@ -1,6 +1,5 @@
 """Resetting and stepping an environment. Training and evaluation both do it here."""
 
-import json
 import math
 import re
 import traceback
@@ -19,6 +18,7 @@ API = (
     "info), and step return five values: (observation, reward, terminated, truncated, info)"
 )
 
+Outcome = tuple[Array, float, bool, bool, dict[str, Any]]  # as from Gymnasium's `step`
 _last_to_reset: "WeakValueDictionary[int, CheckedEnv]" = WeakValueDictionary()  # by the env's id
 
 
@@ -26,35 +26,16 @@ class CheckedEnv:
     """`env`, with all that it returns checked."""
 
     def __init__(self, env: Any, spaces: Spaces) -> None:
-        self.env, self.spaces, self.id = env, spaces, id(getattr(env, "unwrapped", env))
+        self.env = env
+        self.spaces = spaces
+        self.id = id(getattr(env, "unwrapped", env))
         self.flatten = getattr(env, "flat_observation", lambda observation: observation)
 
-    def next_episode(self, seed: int, random_state: str) -> Array:
-        """Start a training episode. As Gymnasium asks, only the first is seeded.
+    def was_last_to_reset(self) -> bool:
+        """False at first, and after another `CheckedEnv` has used the same environment."""
+        return _last_to_reset.get(self.id) is self
 
-        After a resume, or an evaluation in the same object, it is seeded again. Then its generator
-        goes back to `random_state`, if there is one, so that training continues as it would have.
-        """
-        if _last_to_reset.get(self.id) is not self:
-            s, rng = self.reset(seed), getattr(self.env, "np_random", None)
-            if random_state and isinstance(rng, np.random.Generator):
-                rng.bit_generator.state = json.loads(random_state)
-            elif random_state and isinstance(rng, np.random.RandomState):
-                rng.set_state(json.loads(random_state))
-            else:
-                return s
-        return self.reset(None)
-
-    def random_state(self) -> str:
-        """The state of the environment's `np_random` as JSON, or "" if it has none of NumPy's."""
-        rng = getattr(self.env, "np_random", None)
-        if isinstance(rng, np.random.RandomState):  # as in dm_control
-            return json.dumps(rng.get_state(legacy=False), default=np.ndarray.tolist)
-        if isinstance(rng, np.random.Generator):
-            return json.dumps(rng.bit_generator.state, default=np.ndarray.tolist)
-        return ""
-
-    def reset(self, seed: int | None) -> Array:
+    def reset(self, seed: int | None) -> tuple[Array, dict[str, Any]]:
         _last_to_reset[self.id] = self
         observation, info = _call(self.env.reset, 2, seed=seed)
         if not isinstance(info, dict):
@@ -62,18 +43,19 @@ class CheckedEnv:
         box = getattr(self.env, "action_space", None)
         if box is not None and not self.spaces.holds_for(box.low, box.high):
             raise DDPGError(f"the action space is now {box}, but the agent acts in {self.spaces}")
-        return self._observation(observation)
+        return self._observation(observation), info
 
-    def step(self, action: Any) -> tuple[float, Array, bool, bool, dict[str, Any]]:
-        """(r, s2, terminated, truncated, info). The environment gets a copy of the action."""
+    def step(self, action: Any) -> Outcome:
+        """The environment gets a copy of the action, which it may change."""
         if math.isnan(np.vdot(action, action)):
             raise Diverged("the policy's action is not finite")
         observation, r, terminated, truncated, info = _call(self.env.step, 5, np.array(action))
         r, terminated, truncated = outcome(r, terminated, truncated)
-        return r, self._observation(observation), terminated, truncated, info
+        return self._observation(observation), r, terminated, truncated, info
 
     def _observation(self, value: Any) -> Array:
-        self.as_given, s = value, self.spaces.observation(self.flatten(value))
+        self.as_given = value
+        s = self.spaces.observation(self.flatten(value))
         s.flags.writeable = False  # a callback sees it before it is stored as the next step's s
         return s
 

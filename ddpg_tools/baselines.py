@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from ddpg_io import DDPGError
-from ddpg_io.stepping import raised_by_gymnasium
 from ddpg_np import DDPG, Agent, Policy
-from ddpg_tools.making import imported
+from ddpg_tools.making import imported_setting
 from ddpg_tools.scoring import Controller
 
 NAMES = {"baseline": "your baseline", "mid-range": "mid-range actions", "random": "random actions"}
@@ -24,12 +23,8 @@ def simple_baselines(agent: Agent) -> dict[str, Controller]:
 
 def own_baseline(given: Any) -> Controller:
     """It may be named as module:function. A class is instantiated."""
-    try:
-        found = imported(given.strip()) if isinstance(given, str) and ":" in given else given
-    except (ImportError, TypeError, ValueError) as error:
-        if not raised_by_gymnasium(error):
-            raise
-        raise DDPGError(f"cannot import the baseline {given}: {error}") from error
+    named = isinstance(given, str) and ":" in given
+    found = imported_setting("the baseline", given) if named else given
     found = found() if inspect.isclass(found) else found
     if not (callable(found) or isinstance(found, Policy | DDPG)):
         raise DDPGError(f"baseline must be a function, or module:function, not {given!r}")

@@ -56,8 +56,9 @@ def parse(argv: Sequence[str] | None = None) -> dict[str, Any]:
         default, allowed, kind = spec.default, spec.metadata["allowed"], spec.metadata["kind"]
         shown = "automatic" if default is None else str(default) or "none"
         options: dict[str, Any]
-        if isinstance(default, bool):
-            options, shown = {"action": argparse.BooleanOptionalAction}, "on" if default else "off"
+        if kind is bool:
+            options = {"action": argparse.BooleanOptionalAction}
+            shown = {"True": "on", "False": "off"}.get(shown, shown)
         elif kind is tuple:
             options = {"type": whole, "nargs": "+", "metavar": "N"}
         elif kind is int:

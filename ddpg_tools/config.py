@@ -9,7 +9,7 @@ from typing import Any
 from ddpg_io import DDPGError
 from ddpg_io.settings import automatic, checked_settings, setting
 from ddpg_np import Agent, Policy, Settings
-from ddpg_tools.making import arguments_text
+from ddpg_tools.making import FROM_PYTHON, UNNAMED, arguments_text, imported, imported_setting
 
 PRESETS: dict[str, dict[str, Any]] = json.loads(
     Path(__file__).with_name("presets.json").read_text(encoding="utf-8")
@@ -31,6 +31,7 @@ class Config(Settings):
         "general is the defaults shown here, "
         "plain turns off every addition, paper follows the 2015 paper and needs long runs",
     )
+    agent_class: str = setting("", "", "a subclass of Agent to train, as module:Class")
     init: str = setting("", "", "a saved policy to fine-tune")
     eval_every: int | None = automatic(int, "[0, inf)", "steps between evaluations; 0 for none")
     eval_episodes: int | None = automatic(int, "[1, inf)", "noise-free episodes in a score: 10")
@@ -48,7 +49,7 @@ class Config(Settings):
         return asdict(self) | {"env_kwargs": json.loads(self.env_kwargs)}
 
 
-def new_config(chosen: dict[str, Any], task: str, start: Policy | Agent | None) -> Config:
+def new_config(chosen: dict[str, Any], task: str, start: Policy | None) -> Config:
     """The user's choices, over a fine-tuned policy's, the preset's, the task's and the defaults."""
     values = PRESETS.get(task, {}) | (PRESETS["fine-tuning"] if start else {})
     values |= PRESETS.get(chosen.get("preset", ""), {})
@@ -64,6 +65,8 @@ def resumed_config(saved: dict[str, Any], chosen: dict[str, Any], steps_done: in
     old = Config(**checked_choices(saved))
     for name, value in chosen.items():
         given = json.loads(value) if name == "env_kwargs" else value  # in any order
+        if name == "agent_class" and old.agent_class.startswith(UNNAMED):
+            continue  # there is no name to compare with
         if name not in FREE_ON_RESUME and given != old.as_dict()[name]:
             raise DDPGError(
                 f"{name} is {getattr(old, name)} in the saved run, so it cannot resume with {value}"
@@ -85,3 +88,18 @@ def checked_choices(chosen: dict[str, Any]) -> dict[str, Any]:
     if plain.get("init", "") is None or isinstance(plain.get("init"), os.PathLike):
         plain["init"] = os.fspath(plain["init"] or "")
     return checked_settings(Config, plain)
+
+
+def agent_class_named(name: str) -> type[Agent]:
+    """The class that `Config.agent_class` names."""
+    if not name:
+        return Agent
+    if name == FROM_PYTHON or (name.startswith(UNNAMED) and not imported(name)):
+        raise DDPGError("this run has an agent_class that cannot be imported: pass it again")
+    return checked_agent_class(imported_setting("agent_class", name) or name)
+
+
+def checked_agent_class(given: Any) -> type[Agent]:
+    if not (isinstance(given, type) and issubclass(given, Agent)):
+        raise DDPGError(f"agent_class must be a subclass of Agent, or module:Class, not {given!r}")
+    return given

@@ -58,6 +58,7 @@ def read_config(folder: Path) -> Config:
         values = json.loads(text)
         if not (isinstance(values, dict) and "env" in values):
             raise ValueError("it names no env")
+        values["env_kwargs"] = json.dumps(values.get("env_kwargs", {}))  # it has its tags already
         return Config(**checked_choices(todays_config(values)))
 
 

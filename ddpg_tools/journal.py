@@ -76,12 +76,14 @@ class Journal:
             row |= zip(EPISODE_COLUMNS, map(fmean, columns), strict=False)
         rng = np.random.default_rng(agent.steps)  # not the agent's, so watching changes nothing
         rows = draw_recent(agent.replay, 256, agent.settings.recency, rng)
-        (s, a, y), weights = agent.examples(rows), agent.runaways.weights(agent.replay, rows)
-        q = agent.value.q(agent.critic(join(s, a))).astype(float)
+        batch = agent.batch(rows)
+        # `Agent`'s own method, since that of a subclass might draw random numbers.
+        y = Agent.target_values(agent, agent.target_actor, agent.target_critic, batch, agent.gamma)
+        q = agent.value.q(agent.critic(join(batch.s, batch.a))).astype(float)
         self.seconds, self.episodes = time.monotonic() - self.started, []
         row |= {"step": agent.steps, "eval_return": score, "seconds": self.seconds}
-        row["critic_loss"] = float(np.mean((weights * (q - y)) ** 2))
+        row["critic_loss"] = float(np.mean((batch.weights * (q - y)) ** 2))
         row["mean_q"] = float(q.mean())
-        row["saturation"] = float(np.mean(np.abs(agent.actor(s)) > SATURATED))
+        row["saturation"] = float(np.mean(np.abs(agent.actor(batch.s)) > SATURATED))
         self.rows.append(row)
         return row

@@ -2,21 +2,28 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ddpg_additions.training_env import TrainingEnv
 from ddpg_io import DDPGError, PathLike, files
 from ddpg_io.settings import checked
 from ddpg_np import Agent, Policy, Step, load
 from ddpg_tools import folder
 from ddpg_tools.baselines import own_baseline
-from ddpg_tools.config import Config, checked_choices, new_config, resumed_config
+from ddpg_tools.config import (
+    Config,
+    agent_class_named,
+    checked_agent_class,
+    checked_choices,
+    new_config,
+    resumed_config,
+)
 from ddpg_tools.display import Display, warn
 from ddpg_tools.environment import Environment
 from ddpg_tools.journal import Journal
-from ddpg_tools.making import UNNAMED, Source, name_of
+from ddpg_tools.making import FROM_PYTHON, UNNAMED, Source, name_of
 from ddpg_tools.process import check_memory, locked, one_thread
 from ddpg_tools.run import Result, Run
 from ddpg_tools.scoring import Controller, policy_file
@@ -53,6 +60,7 @@ def open_run(
     resume: PathLike | None = None,
     quiet: bool = False,
     baseline: Controller | str | None = None,
+    agent_class: type[Agent] | str | None = None,
     **chosen: Any,
 ) -> Iterator[Run]:
     """A run that is finished when the block ends, and saved however it ends."""
@@ -64,52 +72,64 @@ def open_run(
     if baseline is not None:
         chosen["baseline"] = name_of(baseline)
     own = own_baseline(baseline) if chosen.get("baseline") else None
+    kind = None
+    if agent_class is not None:
+        named = isinstance(agent_class, str)
+        kind = agent_class_named(str(agent_class)) if named else checked_agent_class(agent_class)
+        chosen["agent_class"] = "" if kind is Agent else name_of(agent_class)
     with ExitStack() as stack:
-        config, agent, made, path, journal = (
-            _resume(env, saved, chosen, stack) if saved else _start(env, target, chosen, stack)
-        )
+        if saved:
+            config, agent, made, path, journal = _resume(env, saved, kind, chosen, stack)
+        else:
+            config, agent, made, path, journal = _start(env, target, kind or Agent, chosen, stack)
         if own is None and config.baseline and not config.baseline.startswith(UNNAMED):
             own = own_baseline(config.baseline)
         second = _second_instance(config.env if env is None else env, made, config, stack)
         stack.enter_context(one_thread())  # now that the environment has loaded its libraries
         display = Display(agent.steps, config.steps, quiet)
-        run = Run(config, agent, made, second, path, journal, display, own)
+        run = Run(config, agent, TrainingEnv(made, agent), second, path, journal, display, own)
         with suppress(DDPGError):  # a missing or damaged policy is simply written again
-            run.policy_step = load(path / "policy.npz").steps
+            run.policy_step = load(path / "policy.npz", type(agent)).steps
         with run.saved_however_it_ends():
             yield run
 
 
-def _start(source: Source | None, out: Path | None, chosen: Any, stack: ExitStack) -> Opened:
+def _start(
+    source: Source | None, out: Path | None, kind: type[Agent], chosen: Any, stack: ExitStack
+) -> Opened:
     runs, start = Path("runs").resolve(), chosen.get("init")
     if isinstance(start, Policy | Agent):
-        chosen["init"] = "<python>"
+        chosen["init"] = FROM_PYTHON
+        start = Policy.sharing(start)
     elif start:
-        start = load(policy_file(start))
+        start = load(policy_file(start), kind)
     chosen = checked_choices(chosen)
     options = chosen.get("env_kwargs", "{}"), chosen.get("max_episode_steps", 0)
     env = stack.enter_context(
         closing(Environment(Config.env if source is None else source, *options))
     )
     config = new_config(chosen | {"env": env.name}, env.task, start)
-    agent = _agent(config, env.spaces.obs_dim, env.spaces.low, env.spaces.high)
+    agent = _agent(kind, config, env.spaces.obs_dim, env.spaces.low, env.spaces.high)
     agent.spaces.layout = env.spaces.layout
     if start:
-        _take_over(agent, start)
+        agent.fine_tune_from(start)
     path = folder.create(out, runs, config)
     stack.enter_context(locked(path))
     folder.require_empty(path)  # again, now that no other run can be filling it
     return config, agent, env, path, Journal()
 
 
-def _resume(source: Source | None, path: Path, chosen: Any, stack: ExitStack) -> Opened:
+def _resume(
+    source: Source | None, path: Path, kind: type[Agent] | None, chosen: Any, stack: ExitStack
+) -> Opened:
     chosen, checkpoint = checked_choices(chosen), path / "checkpoint.npz"
     if not checkpoint.is_file():
         raise DDPGError(f"{path} is not a run folder with a checkpoint.npz")
     stack.enter_context(locked(path))
     with files.read(checkpoint) as (meta, arrays):
         config = resumed_config(meta["run"]["config"], chosen, meta["values"]["steps"])
-        agent = _agent(config, meta["obs_dim"], arrays["action_low"], arrays["action_high"])
+        kind = kind or agent_class_named(config.agent_class)
+        agent = _agent(kind, config, meta["obs_dim"], arrays["action_low"], arrays["action_high"])
         files.fill(agent, (meta, arrays))
         journal = Journal.from_saved(meta["run"])
     if journal.final and chosen.get("baseline"):  # so that the comparison is made again
@@ -140,20 +160,6 @@ def _second_instance(source: Source, env: Environment, c: Config, stack: ExitSta
     return stack.enter_context(closing(second))
 
 
-def _agent(config: Config, obs_dim: int, low: Any, high: Any) -> Agent:
+def _agent(kind: type[Agent], config: Config, obs_dim: int, low: Any, high: Any) -> Agent:
     check_memory(config, obs_dim, low.size)
-    return Agent(obs_dim, low, high, config.agent)
-
-
-def _take_over(agent: Agent, start: Policy | Agent) -> None:
-    """Fine-tuning: the saved networks, and the scale on which they learned."""
-    start.spaces.require_same(agent.spaces)
-    if agent.settings.normalize != start.settings.normalize:
-        raise DDPGError(f"normalize is {start.settings.normalize} in the policy to fine-tune")
-    for name in "actor", "critic":
-        ours, theirs = getattr(agent, name), getattr(start, name)
-        if repr(ours) != repr(theirs):
-            raise DDPGError(f"the {name} to fine-tune is {theirs}, but these settings give {ours}")
-        ours.params[:] = getattr(agent, f"target_{name}").params[:] = theirs.params
-    agent.scale, agent.value = deepcopy((start.scale, start.value))
-    agent.scale.inherited = True
+    return kind(obs_dim, low, high, config.agent)

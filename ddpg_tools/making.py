@@ -10,10 +10,10 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
 from ddpg_io import DDPGError
 from ddpg_io.stepping import raised_by_gymnasium
+from ddpg_io.tagged import tagged, untagged
 
 GymEnv = gym.Env[Any, Any]
 Source = str | GymEnv | Callable[..., GymEnv]
@@ -29,7 +29,8 @@ def make(source: Source, kwargs: str, limit: int) -> tuple[str, str, Any]:
         return FROM_PYTHON, "", source
     if not (isinstance(source, str) or callable(source)):
         raise DDPGError(f"env must be an id, an environment or a class, not {source!r}")
-    name, given = name_of(source), json.loads(kwargs, object_hook=_untagged)  # a fresh copy
+    name = name_of(source)
+    given = untagged(json.loads(kwargs))  # a fresh copy
     try:
         if factory := (_factory(name) if isinstance(source, str) else source):
             return name, "", factory(**given)
@@ -82,29 +83,23 @@ def arguments_text(*layers: Any) -> str:
     merged: dict[str, Any] = {}
     for kwargs in layers:
         try:
-            merged = {**merged, **(json.loads if isinstance(kwargs, str) else _tagged)(kwargs)}
+            given = {**(json.loads(kwargs) if isinstance(kwargs, str) else kwargs)}
         except (TypeError, ValueError) as error:
             expected = """env_kwargs must be a JSON object such as '{"g": 9.8}'"""
             raise DDPGError(f"{expected}, not {kwargs!r}: {error}") from None
+        try:
+            merged |= given if isinstance(kwargs, str) else tagged(given)
+        except TypeError as error:
+            advice = "so pass a function that makes the environment"
+            raise DDPGError(f"env_kwargs cannot be recorded: {error}, {advice}") from None
     return json.dumps(merged, ensure_ascii=False)
 
 
-def _tagged(x: Any) -> Any:
-    """`x` in JSON's types. A tuple or a NumPy value gets a tag, so that it comes back unchanged."""
-    if isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "biufU":
-        return {
-            "__array__" if isinstance(x, np.ndarray) else "__scalar__": [x.tolist(), x.dtype.str]
-        }
-    if type(x) in (list, tuple):
-        return [*map(_tagged, x)] if type(x) is list else {"__tuple__": [*map(_tagged, x)]}
-    if isinstance(x, dict) and all(isinstance(key, str) for key in x):
-        return {key: _tagged(value) for key, value in x.items()}
-    if x is None or isinstance(x, str | int | float):
-        return x
-    raise TypeError("JSON would change it, so pass a function that makes the environment")
-
-
-def _untagged(x: dict[str, Any]) -> Any:
-    if "__array__" in x or "__scalar__" in x:
-        return np.array(*x["__array__"]) if "__array__" in x else np.array(*x["__scalar__"])[()]
-    return tuple(x["__tuple__"]) if "__tuple__" in x else x
+def imported_setting(what: str, name: str) -> Any:
+    """What a setting names as module:attribute, with one clear line if that cannot be imported."""
+    try:
+        return imported(name.strip())
+    except (ImportError, TypeError, ValueError) as error:
+        if not raised_by_gymnasium(error):
+            raise
+        raise DDPGError(f"cannot import {what} {name}: {error}") from error

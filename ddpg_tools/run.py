@@ -7,13 +7,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 
+from ddpg_additions.training_env import TrainingEnv
 from ddpg_io import DDPGError, Diverged, files, prefix_errors, replacing
+from ddpg_io.tagged import is_data
 from ddpg_np import Agent, Step, interact
 from ddpg_tools import folder, verdict
 from ddpg_tools.baselines import NAMES, simple_baselines
@@ -48,8 +50,8 @@ class Result:
 class Run:
     config: Config
     agent: Agent
-    env: Environment
-    eval_env: Environment  # `env` itself, if there is no second instance
+    env: TrainingEnv
+    eval_env: Environment  # the training environment itself, if there is no second instance
     path: Path
     journal: Journal
     display: Display
@@ -63,8 +65,7 @@ class Run:
     def saved_however_it_ends(self) -> Iterator[None]:
         self.first_step = self.saved_step = self.recorded_step = self.agent.steps
         self.save_at = time.monotonic() + CHECKPOINT_SECONDS
-        settings = replace(self.agent.settings, buffer_size=1)
-        self.attributes = set(vars(Agent(1, [-1], [1], settings)))  # those of a new agent
+        self.attributes = set(vars(self.agent))  # those that no callback has added
         try:
             self.request.set_handlers()
             self.begin()
@@ -88,7 +89,7 @@ class Run:
     def begin(self) -> None:
         config, step, say = self.config, self.agent.steps, self.display.say
         how = f"resuming from step {step}" if step else f"{config.preset} settings"
-        say(f"{self.env}, {config.steps} steps, seed {config.seed}: {how}")
+        say(f"{self.env.env}, {config.steps} steps, seed {config.seed}: {how}")
         if self.journal.finished and step < config.steps and self.policy_step == step:
             kept = self.path / f"policy-{step}.npz"
             with replacing(kept) as new, (self.path / "policy.npz").open("rb") as file:
@@ -174,9 +175,9 @@ class Run:
 
     def save_checkpoint(self) -> None:
         state = {"config": asdict(self.config), **asdict(self.journal)}
-        agent = copy(self.agent)  # of what a callback has added, only plain values can be restored
+        agent = copy(self.agent)  # of what a callback has added, only data can be restored
         for name in vars(agent).keys() - self.attributes:
-            if not files.is_plain(vars(agent)[name]):
+            if isinstance(value := vars(agent)[name], np.ndarray) or not is_data(value):
                 delattr(agent, name)
         files.write(self.path / "checkpoint.npz", agent, run=state)
 
@@ -207,7 +208,7 @@ class Run:
             with warning_if_a_write_fails():
                 folder.write_progress(self.path, journal.rows)
         self.request.stop_if_asked()
-        final, problems = journal.final, list(verdict.problems(agent, self.env, journal))
+        final, problems = journal.final, list(verdict.problems(agent, self.env.env, journal))
         baselines = journal.baselines if final else {}
         self.result = Result(agent, self.path, final, baselines, problems)
         for line in verdict.summary(agent, final, baselines) if final else []:

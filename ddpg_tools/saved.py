@@ -8,11 +8,11 @@ from pathlib import Path
 import gymnasium as gym
 
 from ddpg_io import DDPGError, PathLike
-from ddpg_np import Step, load
-from ddpg_tools.config import FREE_ON_RESUME, PRESETS
+from ddpg_np import Agent, Step, load
+from ddpg_tools.config import FREE_ON_RESUME, PRESETS, agent_class_named
 from ddpg_tools.environment import Environment
 from ddpg_tools.folder import read_config
-from ddpg_tools.making import Source, arguments_text, name_of
+from ddpg_tools.making import UNNAMED, Source, arguments_text, name_of
 from ddpg_tools.scoring import play, policy_file
 
 
@@ -26,7 +26,10 @@ class SavedRun:
         if not Path(path).expanduser().exists():
             raise DDPGError(f"there is no run at {path}")
         self.name, self.folder, self.file_name = str(path), file.parent, file.name
-        self.config, self.policy = read_config(file.parent), load(file)
+        self.config = read_config(file.parent)
+        # `Agent` opens the policy of any subclass that has not changed the layers.
+        unnamed = self.config.agent_class.startswith(UNNAMED)
+        self.policy = load(file, Agent if unnamed else agent_class_named(self.config.agent_class))
         self.source = self.config.env if env is None else env
         self.kwargs, self.limit = arguments_text(kwargs), limit
         if name_of(self.source) == self.config.env:

@@ -74,11 +74,13 @@ def play(
         for episode in range(first, first + (episodes or EPISODES)):
             if hasattr(owner, "reset") and not isinstance(owner, gym.Env):
                 owner.reset()
-            t, total, s = 0, 0.0, checked_env.reset(FIRST_SEED + episode)
+            t, total = 0, 0.0
+            s, _ = checked_env.reset(FIRST_SEED + episode)
             starts.add(hash(s.tobytes()))
             for t in range(longest):  # noqa: B007
                 a = act(s) if flat else env.spaces.within_bounds(act(checked_env.as_given))
-                step = Step(s, a, *checked_env.step(a))
+                s2, r, terminated, truncated, info = checked_env.step(a)
+                step = Step(s, a, r, s2, terminated, truncated, info)
                 s, total = step.s2, total + step.r
                 lowest, highest = np.minimum(lowest, a), np.maximum(highest, a)
                 if (stop := watch(episode, step)) or step.terminated or step.truncated:

@@ -10,6 +10,7 @@ from ddpg_tools.errors import report_errors
 from ddpg_tools.figures import BLUE, GREY, RED
 from ddpg_tools.process import one_thread
 from experiments import common
+from nn import Adam
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,8 +24,10 @@ def main() -> None:
     agent.actor.params[-1] = np.arctanh(START)  # the output's bias
     with one_thread():
         for step in range(1100):  # the critic learns alone for a while
-            if step >= 900 and step % 20 == 0:
+            if step == 900:
                 agent.actor_lr = RATE
+                agent.actor_adam = Adam(agent.actor.params)
+            if step >= 900 and step % 20 == 0:
                 path.append(agent.act(S).item())
             a = agent.explore(S)
             agent.remember(S, a, agent.rng.normal(-((a[0] - 0.4) ** 2), 0.1), S, True, False)

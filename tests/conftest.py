@@ -1,3 +1,4 @@
+import signal
 import sys
 
 import pytest
@@ -22,6 +23,14 @@ settings.load_profile("quick")
 def on_one_thread():
     with one_thread():
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def with_the_default_interrupt_handler():
+    """Under `&` in a script, pytest starts with SIGINT ignored, and its children would too."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
 
 
 @pytest.fixture(autouse=True)

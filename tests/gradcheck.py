@@ -1,13 +1,14 @@
 """The gradient checker: a handwritten gradient against central differences, in float64."""
 
-from copy import copy
+from copy import copy, deepcopy
 from unittest.mock import patch
 
 import numpy as np
 
+from ddpg_additions.agent import WeightedBatch
 from ddpg_io.files import parts
-from ddpg_np import action_gradient, actor_gradient, critic_gradient, join
-from nn import Network, ReLU
+from ddpg_np import Agent, action_gradient, actor_gradient, critic_gradient, join
+from nn import Adam, Network, ReLU
 
 H = 1e-6
 TOLERANCE = 1e-6
@@ -156,7 +157,7 @@ def check_the_agents_gradients(agent, s, a, y):
     z, y = critic(join(s, a)), value.q(y)
     divisor = (value.q(z + 1e-4) - value.q(z - 1e-4)) / 2e-4  # dQ/dz, which the loss holds constant
 
-    weights = np.linspace(0.2, 1, y.size)  # below 1 for a runaway
+    weights = np.linspace(0.2, 1, y.size) if c.skip_runaways else 1  # below 1 for a runaway
 
     def critic_loss():
         error = (value.q(critic(join(s, a))) - y) / divisor
@@ -168,6 +169,19 @@ def check_the_agents_gradients(agent, s, a, y):
             u, _ = layer.forward(u)
         return np.mean(c.tanh_penalty * np.sum(u**2, axis=0) - critic(join(s, np.tanh(u))))
 
-    dw = agent.critic_gradient(s, a, y, weights)
+    batch = WeightedBatch(s, a, None, None, None)
+    batch.weights = weights
+    dw, dtheta = gradients_given_to_adam(agent, batch, y)
     check_gradient("Agent: critic loss", dw, critic_loss, critic.params)
-    check_gradient("Agent: actor loss", agent.actor_gradient(s), actor_loss, actor.params)
+    check_gradient("Agent: actor loss", dtheta, actor_loss, actor.params)
+
+
+def gradients_given_to_adam(agent, batch, y):
+    """Run the agent's steps 5 and 6, with Adam replaced by a recorder, so that nothing moves."""
+    twin = copy(agent)
+    twin.updates = 0  # so that it is the actor's turn
+    twin.rates = deepcopy(agent.rates)
+    with patch.object(Adam, "step") as step:
+        Agent.update_critic(twin, twin.critic, batch, y, lr=0)
+        Agent.update_actor(twin, twin.actor, batch, lr=0)
+    return [call.args[1] for call in step.call_args_list]

@@ -87,6 +87,7 @@ def test_the_agent_under_the_plain_preset_gives_the_same_bits_as_plain_ddpg():
         assert_array_equal(getattr(plain, name).params, getattr(agent, name).params)
 
 
+@pytest.mark.slow
 def test_plain_ddpg_learns_pendulum_by_itself():
     agent = own_loop(DDPG(3, [-2], [2]), gym.make("Pendulum-v1"), 7000)
     assert np.mean(evaluate(agent.act, "Pendulum-v1")) > -250  # random actions score about −1200
@@ -232,10 +233,12 @@ def test_weight_decay_shrinks_the_critic_alone():
 
 
 def test_asking_for_a_gradient_changes_nothing():
-    agent = agent_with_experience(**vars(Settings(warmup=0, hidden=(8,))))
-    (s, a, y), before = agent.examples(np.arange(20)), pickle.dumps(agent)
-    assert agent.critic_gradient(s, a, y).any()
-    assert agent.actor_gradient(s).any()
+    agent = agent_with_experience(**vars(Settings(warmup=20, hidden=(8,))))
+    before = pickle.dumps(agent)
+    batch = agent.batch(np.arange(20))
+    y = agent.target_values(agent.target_actor, agent.target_critic, batch, agent.gamma)
+    assert critic_gradient(agent.critic, batch.s, batch.a, y).any()
+    assert actor_gradient(agent.actor, agent.critic, batch.s).any()
     assert pickle.dumps(agent) == before
 
 
@@ -340,7 +343,7 @@ def test_the_loop_yields_what_happened():
 def noise_samples(count, dim, **settings):
     c = Settings(noise_sigma=1, noise_decay=0, quiet_noise=1, **settings)
     noise, rng = Noise(dim, c), np.random.default_rng(0)
-    return np.array([noise.draw(c, t, t, rng) for t in range(count)])
+    return np.array([noise.draw(t, t, rng) for t in range(count)])
 
 
 def test_pink_noise_has_unit_variance_and_three_time_scales():
@@ -414,7 +417,7 @@ def test_two_episodes_in_three_grow_quiet_if_costs_are_uneven(step, evenness, qu
     c = Settings(steps=10_000, noise="gaussian", noise_sigma=1, noise_decay=0, quiet_noise=0.04)
     noise, rng = Noise(1000, c), np.random.default_rng(0)
     noise.evenness = evenness
-    sizes = [np.std(noise.draw(c, step, 0, rng)) for _ in range(600)]
+    sizes = [np.std(noise.draw(step, 0, rng)) for _ in range(600)]
     assert_allclose(np.quantile(sizes, [0.05, 0.6, 0.73, 0.95]), [quiet, quiet, 1, 1], rtol=0.06)
 
 
@@ -425,3 +428,15 @@ def test_evenness_is_the_median_shortfall_over_the_mean_whatever_the_best_reward
         assert noise.evenness == pytest.approx(1 / 10)
     noise.fit(np.zeros(100))
     assert noise.evenness == 1
+
+
+def test_a_long_episode_chooses_between_loud_and_quiet_again_every_1000_steps():
+    noise = Noise(1, Settings(steps=10))
+    noise.evenness = 0
+    rng, factors = np.random.default_rng(0), []
+    for age in range(20_000):
+        noise.draw(5, age, rng)
+        factors.append(noise.factor)
+    changes = np.flatnonzero(np.diff(factors)) + 1
+    assert len(changes) > 3
+    assert not (changes % 1000).any()

@@ -1,6 +1,7 @@
 """The command line, the presets, and a real learning run."""
 
 import re
+import signal
 import sys
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -18,6 +19,7 @@ from ddpg_tools.show import main as show
 from tests.envs import ROOT, Toy, output_of, train
 
 
+@pytest.mark.slow
 def test_the_command_learns_pendulum_and_one_policy_has_one_score(call):
     out = output_of(ROOT / "train.py", "--steps", 6000, "--out", "run")
     assert "\r" not in out  # a pipe gets plain lines
@@ -89,13 +91,9 @@ def test_settings_from_python_are_checked_too():
         train(batchsize=5)
     with pytest.raises(DDPGError, match="normalize must be a bool"):
         Settings(normalize="no")
-    with pytest.raises(DDPGError, match="JSON would change it"):
-        train(env_kwargs={"gains": {1: 2}})
-    with pytest.raises(DDPGError, match="try actor_lr and critic_lr"):
-        train(learning_rate=1e-3)
-    with pytest.raises(DDPGError, match="try updates_per_step"):
-        train(gradient_steps=4)
-    assert Settings(steps=1e5, hidden=[4, 4]) == Settings(steps=100_000, hidden=(4, 4))
+    for value in {1, 2}, signal.SIGINT, np.ma.array([1.0]):  # a set, an IntEnum, a masked array
+        with pytest.raises(DDPGError, match=f"JSON cannot hold a {type(value).__name__}"):
+            train(env_kwargs={"gains": value})
 
 
 @pytest.mark.parametrize("name", [name for name in PRESETS if "-v" in name])

@@ -30,6 +30,7 @@ def example(page, containing):
 @pytest.mark.parametrize(
     "agent", ["DDPG(obs_dim=3, low=[-2], high=[2])", "Agent(3, [-2], [2], Settings(steps=3000))"]
 )
+@pytest.mark.slow
 def test_the_readmes_own_loop_learns(agent, capsys):
     code = example("README.md", "agent.explore(")
     assert "10_001" in code
@@ -61,6 +62,7 @@ def test_the_readme_quotes_the_real_actor_gradient():
     assert example("README.md", "def actor_gradient") in (ROOT / "ddpg_np.py").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_the_tutorial_from_start_to_finish(call):
     pytest.importorskip("matplotlib")
     page = "docs/tutorial.md"
@@ -73,6 +75,7 @@ def test_the_tutorial_from_start_to_finish(call):
     assert Path("tank.png").exists()
 
 
+@pytest.mark.slow
 def test_a_correction_improves_on_the_tutorials_controller():
     Path("tank.py").write_text(example("docs/tutorial.md", "class Tank"), "utf-8")
     Path("own.py").write_text(example("docs/tutorial.md", "class Corrected"), "utf-8")

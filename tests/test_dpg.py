@@ -63,6 +63,7 @@ def standard_errors_off(samples, truth):
         (dpg.CopdacQ, 6000, 1, (5e-4, 1e-2)),
     ],
 )
+@pytest.mark.slow
 def test_each_method_reaches_the_known_optimum_from_doing_nothing(kind, steps, sigma, rates):
     length = 6 if kind is dpg.Reinforce else 2  # only Reinforce needs to see the whole return
     thetas = []

@@ -8,8 +8,10 @@ import pytest
 
 import ddpg_tools
 from ddpg_tools import evaluate
+from ddpg_tools.environment import Environment
 from ddpg_tools.errors import DDPGError
 from ddpg_tools.folder import read_progress
+from ddpg_tools.scoring import play
 from tests.envs import Toy, stored, train
 
 
@@ -124,3 +126,19 @@ def test_a_dict_with_its_keys_in_another_order_is_refused():
     for job in lambda e: evaluate(folder, e), lambda e: train(e, resume=folder):
         with pytest.raises(DDPGError, match=r"parts are \{x: 1, y: 1\}.*\{y: 1, x: 1\}"):
             job(env("yx"))
+
+
+def test_one_episode_that_is_cut_short_marks_the_whole_score(monkeypatch):
+    class FirstIsEndless(Toy):
+        def reset(self, *, seed=None, options=None):
+            self.length = 0 if seed == 10_000 else 5
+            return super().reset(seed=seed)
+
+    monkeypatch.setattr("ddpg_tools.scoring.LONGEST_EPISODE", 7)
+    with pytest.warns(UserWarning, match="stops an episode"):
+        assert evaluate(lambda s: 0, FirstIsEndless, 2) == [7, 5]
+
+
+def test_the_actions_spread_is_that_of_its_widest_dimension():
+    env = Environment(Toy(gym.spaces.Box(0, 8, (2,))))
+    assert play(lambda s: [s[0], 1], env, 1).action_spread == 0.5

@@ -58,6 +58,7 @@ def test_a_table_alone(call, experiment, arguments, expected):
     assert expected in call(experiment.main, *arguments.split())[1]
 
 
+@pytest.mark.slow
 def test_the_plain_class_learns_to_balance_and_values_it_at_one_over_one_minus_gamma():
     score, q = plain.learn("balance", 5000, seed=0)
     assert (score, q) == (20, pytest.approx(1 / (1 - 0.9), abs=0.7))

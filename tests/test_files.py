@@ -37,9 +37,9 @@ def test_a_checkpoint_of_format_1_learns_on_as_it_did_under_its_own_release(monk
         files.fill(agent, (meta, arrays))
     # That release drew its rows like this.
     monkeypatch.setattr(
-        "ddpg_np.draw_recent", lambda _, m, p, rng, **half: rng.integers(60, size=m)
+        "ddpg_additions.agent.draw_recent", lambda _, m, p, rng, **half: rng.integers(60, size=m)
     )
-    agent.replay.extends[:] = agent.replay.continues
+    agent.replay.next_near_policy[:] = agent.replay.next_in_episode
     for _ in range(10):  # these use the targets, the replay, the generator and Adam's moments
         agent.update()
     s = [0.6, 0.8, -3]

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from ddpg_np import Agent, Settings
 from ddpg_tools import evaluate, train
 from tests.envs import Mimic
 from tests.test_scale import QUIET, error
@@ -43,6 +44,7 @@ def good(tmp_path_factory):
 
 @pytest.mark.parametrize("length", [20, 200, 1000])
 @pytest.mark.parametrize("change", [{}, {"bonus": 100}, {"gain": 1000}], ids=str)
+@pytest.mark.slow
 def test_the_same_task_in_any_reward_units_does_not_spoil_the_policy(good, length, change):
     tuned = train(Tracking(length, **change), init=good, steps=1000, seed=length, **QUIET).policy
     assert cost(tuned) < 2 * cost(good)
@@ -55,6 +57,7 @@ def test_with_no_learning_the_fits_leave_the_policy_unchanged(good, length):
     assert cost(tuned) == pytest.approx(cost(good))
 
 
+@pytest.mark.slow
 def test_a_mirrored_task_with_long_episodes_is_followed(good):
     tuned = train(Tracking(shown=-1), init=good, steps=4000, **QUIET).policy
     assert cost(tuned, shown=-1) < 3 * cost(good) < cost(good, shown=-1) / 10
@@ -65,6 +68,7 @@ def test_a_mirrored_task_with_long_episodes_is_followed(good):
     [{"reward": lambda r, t: 1000 * r}, {"draw": lambda x, t: x / 20}, {"draw": lambda x, t: 0}],
     ids=["larger rewards", "narrower inputs", "a constant input"],
 )
+@pytest.mark.slow
 def test_fine_tuning_from_other_units(old):
     first = train(Mimic(**old), steps=1000, **QUIET)
     policy = train(Mimic(observe=lambda x, t: [-x]), init=first.policy, steps=2000, **QUIET).policy
@@ -78,6 +82,7 @@ def test_a_target_that_outgrows_its_old_range_widens_it_about_the_old_middle(goo
     assert tuned.scale.gain[1, 0] == pytest.approx(1.7 / abs(target - middle))
 
 
+@pytest.mark.slow
 def test_fine_tuning_on_an_input_that_has_left_its_old_range():
     first = train(Mimic(), steps=1000, **QUIET).policy
     tuned = train(Mimic(observe=lambda x, t: [x + 100]), init=first, steps=2000, **QUIET).policy
@@ -89,3 +94,13 @@ def test_a_fine_tuning_that_is_stopped_resumes_to_the_same_bits(good):
     train(Tracking(100), out="run", callback=lambda agent, step: agent.steps == 300, **options)
     resumed, whole = train(Tracking(100), resume="run", **QUIET), train(Tracking(100), **options)
     assert_allclose(resumed.policy.actor.params, whole.policy.actor.params, rtol=0)
+
+
+@pytest.mark.parametrize(("covered", "share"), [(0.5, 0.25), (1, 1)])
+def test_the_actors_rate_follows_the_square_of_the_range_covered(covered, share):
+    agent = Agent(1, [-1], [1], Settings(normalize=False))
+    for s in -1.7 * covered, 1.7 * covered:
+        agent.remember([s], [0], 0, [0], False, False)
+    agent.fine_tuning.active = True
+    agent.fine_tuning.fit(agent.replay, np.arange(2), agent.scale)
+    assert agent.fine_tuning.actor_share == pytest.approx(share)

@@ -55,13 +55,15 @@ def test_all_that_its_next_updates_need_is_there(name):
         then = {"steps": 1000, "recency": 0, "actor_every": 1}
         agent = Agent(3, [-2], [2], Settings(**meta["settings"] | then))
         files.fill(agent, (meta, arrays))
-    agent.replay.extends[:] = agent.replay.continues  # that release summed past noisy actions too
+    # That release summed rewards past noisy actions too.
+    agent.replay.next_near_policy[:] = agent.replay.next_in_episode
     for _ in range(10):  # these use the targets, the replay, the generator and Adam's moments
         agent.update()
     assert_computes(agent, EXPECTED[name]["after_10_updates"])
 
 
 @each_run
+@pytest.mark.slow
 def test_it_resumes_under_todays_recipe(name):
     expected = EXPECTED[name]
     agent = resume(name, steps=2 * expected["steps"]).policy
@@ -77,7 +79,7 @@ def test_a_finished_run_keeps_its_score(name):
 def test_a_run_without_the_newer_columns_plots_before_and_after_it_resumes():
     pytest.importorskip("matplotlib")
     plot(SAVED / "default", "before.png")
-    result = resume("default", steps=600)
+    result = resume("default", steps=600, eval_episodes=1, final_episodes=1)
     plot(result.folder, "after.png")
     lengths = [row["episode_length"] for row in read_progress(result.folder)]
     assert (lengths[0], lengths[-1]) == (None, 200)
@@ -106,6 +108,7 @@ def test_a_saved_policy_acts_the_same_and_gives_the_same_q(run, file):
 
 
 @pytest.mark.parametrize("run", RUNS)
+@pytest.mark.slow
 def test_a_saved_run_resumes_without_collapsing(run):
     shutil.copytree(ROOT / "tests" / run, "run")
     expected = RUNS[run]

@@ -92,6 +92,7 @@ def checked(call, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_a_solution_passes_every_stage_and_learns_pendulum(checked):
     status, out, _ = checked(pendulum=True)
     assert (status, out.count(": passed")) == (0, 11)

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from ddpg_np import with_layer_norm
-from nn import Adam, LayerNorm, Network, ReLU, Tanh, mlp, polyak
+from ddpg_additions.layer_norm import with_layer_norm
+from nn import Adam, Dense, LayerNorm, Network, ReLU, Tanh, mlp, polyak
 
 
 def network(sizes=(3, 5, 2), **options):
@@ -129,3 +129,7 @@ def test_polyak_closes_the_gap_by_tau_each_time(tau, times):
         polyak(target, online, tau)
     assert_array_equal(online, [1, 3, 7])
     assert_allclose(target - online, (1 - tau) ** times * np.array([3, -5, 0]), atol=1e-12)
+
+
+def test_a_limit_of_zero_gives_zeros():
+    assert not Dense(3, 2, np.random.default_rng(0), limit=0).params[0].any()

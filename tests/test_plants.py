@@ -24,10 +24,12 @@ def learn(env, steps, **settings):
     return agent
 
 
+@pytest.mark.slow
 def test_the_defaults_learn_the_mass_in_a_loop_of_ones_own():
     assert cost_ratio(learn(replace(MASS), 8000).act, MASS) < 1.5
 
 
+@pytest.mark.slow
 def test_a_plant_that_runs_away_under_random_actions_is_learned():
     plant = Plant([[1.15]], [[0.5]], [1], [0.1], length=100)
     agent = learn(plant, 6000)
@@ -97,6 +99,7 @@ def test_q_is_in_the_users_units_for_every_action():
 
 
 @pytest.mark.parametrize(("name", "most"), [("orders", 25), ("dock", 10), ("late", 15)])
+@pytest.mark.slow
 def test_a_task_of_the_suite_is_learned_on_most_seeds(name, most):
     make, steps, shortfall = suite.CASES[name]
     results = (shortfall(learn(make(), steps, seed=seed).act) < most for seed in range(3))
@@ -136,6 +139,24 @@ def test_no_setting_is_ignored(change):
         return learn(plant, 400, **{"hidden": (8,), "critic_lr": 0.05} | settings).critic.params
 
     assert weights().tobytes() != weights(**dict([change])).tobytes()
+
+
+@pytest.mark.parametrize(
+    "addition",
+    [{"log_costs": True}, {"clip_values": True}, {"skip_runaways": True}, {"quiet_noise": 0.025}],
+    ids=str,
+)
+def test_an_addition_has_its_effect_on_plain_ddpg_too(addition):
+    def weights(**settings):
+        plant = Plant([[1.15]], [[0.5]], [1], [0.1], length=100)
+        settings = PRESETS["plain"] | {"hidden": (8,), "critic_lr": 0.05} | settings
+        agent = learn(plant, 400, **settings)
+        return agent.critic.params.tobytes()
+
+    # A fit draws random numbers, so compare with a run that has another fitted addition.
+    other = {"clip_values" if "log_costs" in addition else "log_costs": True}
+    assert weights() != weights(**addition)
+    assert weights(**other) != weights(**other, **addition)
 
 
 def test_the_tools_learn_as_an_own_loop_does_while_runaways_are_skipped():

@@ -146,6 +146,7 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("name", CHANGES)
+@pytest.mark.slow
 def test_the_task_is_learned(name):
     steps = 6000 if name == "rewards shrink" else 3000  # the old rewards need time to fade
     assert error(ddpg_tools.train(Mimic(**CHANGES[name]), steps=steps, **QUIET).policy) < 0.05
@@ -187,3 +188,33 @@ def test_the_last_lines_name_the_inputs_that_the_policy_cannot_use(capsys):
     ignored, coarse = (x for x in capsys.readouterr().err.splitlines() if "these inputs" in x)
     assert ignored.endswith(": s[1] (at 3), s[2] (at 1e+09)")
     assert coarse.endswith("subtract the offset: s[3] (at 1e+07)")
+
+
+def test_a_fit_gives_each_addition_the_right_transitions():
+    """Each episode starts far out, holds still, and then runs away."""
+    agent = Agent(1, [-1], [1], Settings(steps=10_000, warmup=2000, gamma=0.5, recency=0))
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        s = np.r_[rng.uniform(4, 5), rng.uniform(-0.1, 0.1, 87), rng.uniform(1e3, 2e3, 13)]
+        r = np.r_[-rng.random(84), -(5.0 ** np.arange(1, 17))]
+        for t in range(100):
+            agent.remember([s[t]], [0], r[t], [s[t + 1]], False, t == 99)
+    # The inputs' range covers the starts, which are 1% of the rows, and not the runaways.
+    assert 4 < 1.7 / agent.scale.gain.item() < 5
+    assert agent.noise_process.evenness == 1  # the warm-up is not the actor's work
+    # The first cost past the threshold is 125. It counts in full, and the later ones do not.
+    assert agent.value_limits[0] == pytest.approx(-125 / (1 - 0.5), rel=0.01)
+    assert agent.value.log
+    agent.updates = 1
+    agent.fit()
+    assert agent.noise_process.evenness < 1e-6
+
+
+def test_qs_scale_is_fitted_to_bounded_rewards_and_to_recent_steps():
+    agent = Agent(1, [-1], [1], Settings(steps=10_000, warmup=2000, gamma=0.9))
+    for episode in range(40):
+        for t in range(50):
+            r = -(2.0**t) - 100 * (episode < 15)
+            agent.remember([episode + t / 50], [0], r, [episode + (t + 1) / 50], False, t == 49)
+    assert agent.value.unit < 1e5  # the costs reach 5e14
+    assert agent.scale.shift.item() == pytest.approx(40 * 0.5**0.25, abs=1)

@@ -124,6 +124,7 @@ def popping(config):
 
 def test_every_instance_gets_the_arguments_as_given():
     config = {"length": 3, "A": np.eye(2, dtype="f4"), "k": np.int8(4), "shape": (1, [2.5])}
+    config |= {"empty": np.zeros((0, 3)), "gears": {1: 2.5}, "odd": {"__tuple__": 1}}
     GIVEN.clear()
     train(popping, out="run", env_kwargs={"config": config})
     train(resume="run", steps=70)

@@ -233,7 +233,8 @@ NOISE = np.array([3, -2, 1, -3, 2, -1, 0, 2, -2, 0])
 )
 def test_still_rising(before, final, rising):
     scores = [(80, Score(before.tolist())), (100, Score(final.tolist()))]
-    journal = Journal([{"step": 100}], scores=scores, baselines={"": Score([0])}, finished=True)
+    baselines = {"best": Score([0]), "worst": Score([-100])}
+    journal = Journal([{"step": 100}], scores=scores, baselines=baselines, finished=True)
     assert verdict.still_rising(journal) == rising
 
 
