@@ -88,6 +88,20 @@ class Tanh(Layer):
         return dy * (1 - np.tanh(x) ** 2)
 
 
+class ELU(Layer):
+    """y = x where x > 0, and eˣ − 1 elsewhere (Clevert et al., 2016). Plain DDPG does not use it.
+
+    The two slopes are 1 and eˣ, which meet at x = 0. So dx = dy exp(min(x, 0)), with no jump.
+    """
+
+    def forward(self, x: Array) -> tuple[Array, Array]:
+        slope = np.exp(np.minimum(x, constant(0, x.shape, x.dtype)))
+        return np.maximum(x, slope - 1), slope  # below 0, eˣ − 1 is the larger of the two
+
+    def backward(self, slope: Array, dy: Array) -> Array:
+        return dy * slope
+
+
 class LayerNorm(Layer):
     """y = (x − mean x) / σ within each example, for that example's standard deviation σ.
 

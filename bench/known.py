@@ -2,6 +2,7 @@
 
 import importlib
 import tempfile
+import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -39,12 +40,20 @@ def reference_and_gain(make: Callable[[], GymEnv], reference: Any) -> tuple[floa
     return best, min(gains) if min(gains) > 0 else gains[0]  # a constant may itself be the best
 
 
-def trial(case: Case, seed: int, share: float, peer: str | None, options: dict[str, Any]) -> float:
+def trial(
+    case: Case, seed: int, share: float, peer: str | None, options: dict[str, Any]
+) -> tuple[float, float]:
+    """The score of one run, and the processor seconds that its training took."""
     options = {"steps": round(share * case.steps), "eval_every": 0} | options
+    env = case.make()
+    started = time.process_time()
     if peer:
-        return case.score(train_peer(peer, case.make(), seed, options["steps"]))
-    with tempfile.TemporaryDirectory() as out:
-        return case.score(train(case.make(), out=out, seed=seed, quiet=True, **options).policy.act)
+        act = train_peer(peer, env, seed, options["steps"])
+    else:
+        with tempfile.TemporaryDirectory() as out:
+            act = train(env, out=out, seed=seed, quiet=True, **options).policy.act
+    seconds = time.process_time() - started
+    return case.score(act), seconds
 
 
 def train_peer(name: str, env: Any, seed: int, steps: int) -> Act:
@@ -88,13 +97,17 @@ def run(cases: dict[str, Case], flags: Parser) -> list[float]:
             ]
             for name in args.tasks or cases
         }
-        scores = {name: [job.result() for job in jobs[name]] for name in jobs}
-    rows = [
-        [name, f"{median(x):.3g}", f"{max(x):.3g}", " ".join(f"{score:.3g}" for score in x)]
-        for name, x in scores.items()
-    ]
-    print_table(["task", "median", "worst", "each seed"], rows)
-    return [score for x in scores.values() for score in x]
+        results = {name: [job.result() for job in jobs[name]] for name in jobs}
+    rows = []
+    all_scores: list[float] = []
+    for name, runs in results.items():
+        scores, seconds = zip(*runs, strict=True)
+        each = " ".join(f"{score:.3g}" for score in scores)
+        figures = f"{median(scores):.3g}", f"{max(scores):.3g}", each, f"{median(seconds):.1f}"
+        rows.append([name, *figures])
+        all_scores += scores
+    print_table(["task", "median", "worst", "each seed", "seconds a run"], rows)
+    return all_scores
 
 
 def report_shortfalls(cases: dict[str, Case], flags: Parser) -> None:

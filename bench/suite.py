@@ -91,7 +91,7 @@ def mimic(task: Task, fault: str = "") -> Episode:
         x = task.np_random.uniform(-1, 1) * (0.05 if narrow else 1)
         seen = -9999 if fault == "dropout" and 1000 <= task.clock < 1100 else x
         answer = yield [seen], rewards.pop(0), False
-        rewards.append(-9999 if fault == "spike" and task.clock == 300 else -abs(answer - 0.7 * x))
+        rewards.append(-9999 if fault == "spike" and task.clock == 2000 else -abs(answer - 0.7 * x))
 
 
 def stock(task: Task, fee: float = 0) -> Episode:

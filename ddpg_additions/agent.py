@@ -17,10 +17,12 @@ from ddpg_additions.optimisers import CheckedAdam, CriticAdam
 from ddpg_additions.policy import Policy
 from ddpg_additions.rate_decay import RateDecay
 from ddpg_additions.recency import draw_recent
+from ddpg_additions.reward_cap import RewardCap
 from ddpg_additions.runaways import Runaways
 from ddpg_additions.settings import Settings
+from ddpg_additions.smooth_critic import with_smooth_first_layer
 from ddpg_additions.tanh_penalty import PenalisedActor
-from ddpg_additions.value_limits import possible_values
+from ddpg_additions.value_limits import possible_values, widened
 from ddpg_additions.value_scale import ScaledCritic, ValueScale, discounted_returns
 from ddpg_io import DDPGError, PathLike, checks, prefix_errors
 from ddpg_np import DDPG, Function
@@ -47,14 +49,16 @@ class Agent(DDPG):
     def __init__(
         self, obs_dim: int, low: ArrayLike, high: ArrayLike, settings: Settings | None = None
     ) -> None:
-        settings = settings or Settings()
         self.spaces = spaces = checks.Spaces(obs_dim, low, high)
+        settings = (settings or Settings()).sized_for(spaces)
         shared = [spec.name for spec in fields(DDPG) if hasattr(settings, spec.name)]
         plain = {name: getattr(settings, name) for name in shared}
         plain["buffer_size"] = min(settings.buffer_size, settings.steps)
         super().__init__(spaces.obs_dim, spaces.low, spaces.high, **plain)
         self.settings = settings
 
+        if settings.smooth_critic:
+            self.critic = with_smooth_first_layer(self.critic)
         if settings.layer_norm:
             self.critic = with_layer_norm(self.critic)
         self.target_critic = deepcopy(self.critic)
@@ -65,6 +69,7 @@ class Agent(DDPG):
         self.scale = InputScale(spaces.obs_dim, settings.normalize)
         self.value = ValueScale()
         self.value_limits: list[float] = []  # the lowest and highest Q′, once they are known
+        self.reward_cap = RewardCap()
         self.runaways = Runaways()
         self.noise_process = Noise(spaces.act_dim, settings)
         self.rates = RateDecay(settings)
@@ -121,6 +126,10 @@ class Agent(DDPG):
             mu = self.latest_mu.get(s.tobytes())
             self.replay.mark_if_near_policy(self.mu(s) if mu is None else mu)
         self.latest_mu.clear()
+        self.reward_cap.check_newest_row(self.replay)
+        if self.value_limits:
+            newest = self.runaways.bounded(self.replay.capped_r.item(self.replay.newest_row))
+            self.value_limits = widened(self.value_limits, newest, settings.gamma, terminated)
         self.episode_steps = 0 if terminated or truncated else self.episode_steps + 1
 
         last_fit = max(LAST_FIT * settings.steps, settings.warmup)
@@ -130,9 +139,11 @@ class Agent(DDPG):
     def fit(self) -> None:
         """Fit all that depends on the task's units, to a sample of mostly recent transitions."""
         settings, replay = self.settings, self.replay
+        if settings.cap_rewards:
+            self.reward_cap.fit(replay)
         rows = draw_recent(replay, FIT_SAMPLE, settings.recency, self.rng)
         if self.updates:  # the warm-up's rewards say nothing about the actor
-            self.noise_process.fit(replay.r[rows, 0])
+            self.noise_process.fit(replay.capped_r[rows, 0])
         if settings.skip_runaways:
             rows = self.runaways.fit(replay, rows)
         if settings.normalize:

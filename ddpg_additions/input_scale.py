@@ -26,12 +26,13 @@ class Range(NamedTuple):
 
 
 def radius_of(deviations: Array) -> float:
-    """A high quantile of the deviations' sizes.
+    """A high quantile of the deviations' distinct sizes.
 
-    Zeros are left out. Otherwise a flag that is rarely on would get a radius of zero.
+    A sensor that sticks at one false value then counts once, however long it sticks. Zeros are left
+    out, since a flag that is rarely on would otherwise get a radius of zero.
     """
     sizes = np.abs(deviations)
-    sizes = np.sort(sizes[sizes > SMALLEST_DEVIATION])
+    sizes = np.unique(sizes[sizes > SMALLEST_DEVIATION])
     return float(sizes[int(TRUSTED * (len(sizes) - 1))]) if len(sizes) else 0.0
 
 

@@ -8,7 +8,9 @@ import numpy as np
 from nn import Array
 from replay import Batch, Replay, columns
 
-NEAR = 0.2  # an action within this distance of μ(s) counts as the policy's own
+# An action within this Euclidean distance of μ(s) counts as the policy's own. The noise of many
+# actions together is seldom that small, so such tasks mostly get one-step targets.
+NEAR = 0.2
 START_EVERY = 4  # `with_starts` moves one row in this many
 
 
@@ -18,12 +20,18 @@ class EpisodeReplay(Replay):
     def __init__(self, plain: Replay) -> None:
         vars(self).update(vars(plain))  # take over the plain replay's arrays
         capacity = len(self.s)
+        self.capped_r = np.zeros(self.r.shape, np.float32)  # what the agent learns from
         self.age = np.zeros(capacity, np.int32)  # the number of earlier steps in the row's episode
         self.next_in_episode = np.zeros(capacity, bool)  # the next row is this one's next step
         self.next_near_policy = np.zeros(capacity, bool)  # and its action is near μ(s), too
 
+    @property
+    def newest_row(self) -> int:
+        return (self.added - 1) % len(self.s)
+
     def link_newest_row(self, age: int) -> None:
-        row = (self.added - 1) % len(self.s)
+        row = self.newest_row
+        self.capped_r[row] = self.r[row]  # until a `RewardCap` changes it
         # A caller may step several environments in turn, so s must also be the previous s2.
         follows = age > 0 and self.s[row].tobytes() == self.s2[row - 1].tobytes()
         self.next_in_episode[row - 1] = follows
@@ -33,9 +41,9 @@ class EpisodeReplay(Replay):
 
     def mark_if_near_policy(self, mu: Array) -> None:
         """Compare the newest row's action with `mu`, the action that the policy would take."""
-        row = (self.added - 1) % len(self.s)
+        row = self.newest_row
         noise = self.a[row] - mu
-        near = noise.dot(noise) <= NEAR**2 * len(noise)
+        near = noise.dot(noise) <= NEAR**2
         self.next_near_policy[row - 1] = near and self.next_in_episode[row - 1]
 
     def with_starts(self, rows: Array) -> Array:
@@ -59,18 +67,18 @@ class EpisodeReplay(Replay):
         before an action that is far from μ(s), whose reward says little about the policy.
         """
         if n == 1:
-            return self.batch(rows), gamma
+            return self.batch(rows)._replace(r=columns(self.capped_r, rows)), gamma
         later_rows = rows + np.arange(1, n)[:, None]  # (n − 1, m)
         included = np.logical_and.accumulate(
             self.next_near_policy.take(later_rows - 1, mode="wrap")
         )
-        later_rewards = self.r.take(later_rows, mode="wrap") * included
+        later_rewards = self.capped_r.take(later_rows, mode="wrap") * included
         extra_steps = included.sum(axis=0)
         last_rows = (rows + extra_steps) % len(self.s)
         batch = Batch(
             s=columns(self.s, rows),
             a=columns(self.a, rows),
-            r=columns(self.r, rows) + (gamma ** np.arange(1, n)).dot(later_rewards),
+            r=columns(self.capped_r, rows) + (gamma ** np.arange(1, n)).dot(later_rewards),
             s2=columns(self.s2, last_rows),
             terminated=columns(self.terminated, last_rows),
         )

@@ -26,7 +26,7 @@ class Runaways:
 
     def fit(self, replay: EpisodeReplay, rows: Array) -> Array:
         """Set the threshold, and return those of `rows` that are not runaways."""
-        r = replay.r[: len(replay), 0].astype(float)
+        r = replay.capped_r[: len(replay), 0].astype(float)
         first_rewards = r[replay.age[: len(r)] < FIRST_STEPS]
         if len(first_rewards):
             self.high = float(max(np.quantile(r[rows], HIGH), np.quantile(first_rewards, HIGH)))
@@ -42,12 +42,15 @@ class Runaways:
 
     def weights(self, replay: EpisodeReplay, rows: Array) -> Array:
         """1 for an ordinary step, and (depth / the previous shortfall)² for a runaway."""
-        shortfalls = self.high - replay.r.take(rows - 1).astype(float)
+        shortfalls = self.high - replay.capped_r.take(rows - 1).astype(float)
         shortfalls *= replay.age.take(rows) >= FIRST_STEPS
         return (self.depth / np.maximum(shortfalls, self.depth)) ** 2
 
     def bounded_rewards(self, replay: EpisodeReplay) -> Array:
         """All rewards, with those of runaways raised to the threshold, for fitting Q's scale."""
-        r = replay.r[: len(replay), 0].astype(float)
+        r = replay.capped_r[: len(replay), 0].astype(float)
         is_runaway = self.weights(replay, np.arange(len(replay))) < 1
         return np.where(is_runaway, np.maximum(r, self.high - self.depth), r)
+
+    def bounded(self, r: float) -> float:
+        return max(r, self.high - self.depth)

@@ -1,23 +1,31 @@
 """The agent's settings: those of plain DDPG, and those that turn the additions on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from ddpg_io import errors
+from ddpg_io.checks import Spaces
 from ddpg_io.settings import automatic, checked_settings, setting
+
+AnySettings = TypeVar("AnySettings", bound="Settings")
 
 
 @dataclass(frozen=True)
 class Settings:
     """The agent's settings: default, allowed values, meaning. Each is also a flag of train.py.
 
-    `__post_init__` works out the automatic ones.
+    `__post_init__` works out the automatic ones, except the widths, which `sized_for` does.
     """
 
     seed: int = setting(0, "[0, inf)", "seed of the weights, noise, batches and environment")
     steps: int = setting(100_000, "[1, 1e12]", "environment steps, warm-up included")
     warmup: int = automatic(int, "[0, inf)", "steps before learning: min(2500, steps/10)")
-    hidden: tuple[int, ...] = automatic(tuple, "[1, inf)", "widths of the hidden layers: 64 64")
-    critic_hidden: tuple[int, ...] = automatic(tuple, "[1, inf)", "128 128, unless hidden is given")
+    hidden: tuple[int, ...] = automatic(
+        tuple, "[1, inf)", "the actor's hidden layers: two, of 64 units or 4 for each action"
+    )
+    critic_hidden: tuple[int, ...] = automatic(
+        tuple, "[1, inf)", "the critic's: 128 128, unless hidden is given"
+    )
     batch_size: int = setting(96, "[1, inf)", "transitions in each update, m")
     buffer_size: int = setting(1_000_000, "[1, inf)", "most transitions kept for replay")
     gamma: float = automatic(float, "[0, 1]", "discount, γ: 1 − 1000/steps, within 0.98 to 0.995")
@@ -34,6 +42,8 @@ class Settings:
     updates_per_step: int = setting(1, "[1, 1000]", "more make each step of a slow simulator count")
     # Additions to plain DDPG, as pink noise is. `--preset plain` turns them all off.
     normalize: bool = setting(True, "", "fit the networks' inputs and Q to the task's units")
+    smooth_critic: bool = setting(True, "", "ELU in place of ReLU after the critic's first layer")
+    cap_rewards: bool = automatic(bool, "", "cap a huge reward until it recurs: on with normalize")
     log_costs: bool = automatic(bool, "", "learn the logarithm of large costs: on with normalize")
     clip_values: bool = automatic(bool, "", "keep Q′ within possible returns: on with normalize")
     skip_runaways: bool = automatic(bool, "", "learn little from runaways: on with normalize")
@@ -56,12 +66,12 @@ class Settings:
         vars(self).update(checked_settings(self, vars(self)))
         defaults = {
             "warmup": min(2500, self.steps // 10),
-            "hidden": (64, 64),
-            "critic_hidden": (128, 128) if self.hidden is None else self.hidden,
+            "critic_hidden": self.hidden,
             # More experience can support a longer view: γ looks about 1/(1 − γ) steps ahead.
             "gamma": round(min(max(1 - 1000 / self.steps, 0.98), 0.995), 4),
             "weight_decay": round(min(max(3000 / self.steps, 0.03), 0.15), 4),
             "noise_steps": min(25_000, self.steps),
+            "cap_rewards": self.normalize,
             "log_costs": self.normalize,
             "clip_values": self.normalize,
             "skip_runaways": self.normalize,
@@ -76,8 +86,18 @@ class Settings:
                 "set it, use Settings(steps=...) and not replace, which keeps the automatic values"
             )
 
+    def sized_for(self: AnySettings, spaces: Spaces) -> AnySettings:
+        """These settings, with any widths that were left open chosen for the task."""
+        # Even a linear policy needs two ReLUs for each action.
+        actor_width = max(64, 4 * spaces.act_dim)
+        return replace(
+            self,
+            hidden=(actor_width, actor_width) if self.hidden is None else self.hidden,
+            critic_hidden=(128, 128) if self.critic_hidden is None else self.critic_hidden,
+        )
+
     @property
     def needs_fits(self) -> bool:
         """Whether any addition that is on has to be fitted to the stored transitions."""
-        fitted = self.normalize or self.log_costs or self.clip_values or self.skip_runaways
-        return fitted or self.quiet_noise < 1
+        on_rewards = self.cap_rewards or self.log_costs or self.clip_values or self.skip_runaways
+        return self.normalize or on_rewards or self.quiet_noise < 1

@@ -21,3 +21,10 @@ def possible_values(replay: EpisodeReplay, rewards: Array, gamma: float) -> list
         lowest = replay.horizon(gamma) * np.average(worst_first, weights=discounts)
         highest = replay.horizon(gamma) * np.average(best_first, weights=discounts)
     return [float(lowest), float(highest)]
+
+
+def widened(limits: list[float], r: float, gamma: float, terminated: bool) -> list[float]:
+    """The limits after one more reward, which may come before the worst or the best return."""
+    lowest, highest = limits
+    discount = 0 if terminated else gamma
+    return [min(lowest, r + discount * lowest), max(highest, r + discount * highest)]

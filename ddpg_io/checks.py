@@ -12,10 +12,21 @@ from nn import Array
 LARGEST = 3e38  # that float32 can store
 
 
+def as_array(value: Any) -> Array:
+    """`np.asarray`, but it takes a tensor that has a gradient, and never reveals a masked value."""
+    if type(value) is np.ndarray:
+        return value
+    if isinstance(value, list | tuple):
+        return np.asarray([x if np.isscalar(x) else as_array(x) for x in value])
+    if np.ma.is_masked(value):
+        return np.ma.filled(value.astype(float), np.nan)  # which is then refused, as any NaN is
+    return np.asarray(value.detach() if hasattr(value, "detach") else value)
+
+
 def vector(value: Any, size: int, name: str) -> Array:
     """A flat float64 copy of `value`, which must hold `size` numbers that float32 can store."""
     try:
-        if (x := np.asarray(value)).dtype.kind == "c":
+        if (x := as_array(value)).dtype.kind == "c":
             raise TypeError
         x = x.astype(np.float64).ravel()
     except (TypeError, ValueError):
@@ -25,7 +36,7 @@ def vector(value: Any, size: int, name: str) -> Array:
         raise DDPGError(f"the {name} has size {x.size}, but size {size} is expected")
     if not np.vdot(x, x) < LARGEST**2:
         worst = np.abs(x).argmax()  # the first NaN, if there is one
-        shown = "None" if value is None else x[worst]
+        shown = "None" if value is None else "masked" if np.ma.is_masked(value) else x[worst]
         raise DDPGError(f"the {name} is not finite in float32: element {worst} is {shown}")
     return x
 
@@ -38,9 +49,9 @@ def outcome(r: Any, terminated: Any, truncated: Any) -> tuple[float, bool, bool]
 
 
 def _flag(value: Any, name: str) -> bool:
-    if value is not False and np.asarray(value).ravel().tolist() not in ([0], [1]):
+    if value is not False and as_array(value).ravel().tolist() not in ([0], [1]):
         raise DDPGError(f"{name} must be True or False, not {value!r}")
-    return value is not False and bool(np.asarray(value).item())
+    return value is not False and bool(as_array(value).item())
 
 
 def _inside(x: Array, low: Array, high: Array) -> bool:

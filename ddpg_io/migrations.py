@@ -30,7 +30,9 @@ def todays_config(config: dict[str, Any]) -> dict[str, Any]:
     """A run's settings, as saved by any release."""
     config = {name: x for name, x in config.items() if name not in REMOVED_SETTINGS}
     preset = {"preset": "general"} if config.get("preset") == "auto" else {}
-    return ({} if config.get("normalize", True) else ADDITIONS_OFF) | config | preset
+    lacking = {} if config.get("normalize", True) else ADDITIONS_OFF
+    # A saved critic keeps its layers, and before this setting they were all ReLU.
+    return {"smooth_critic": False} | lacking | config | preset
 
 
 def from_format_1(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
@@ -121,11 +123,9 @@ def _one_step_replay(meta: dict[str, Any], blocks: list[Array]) -> dict[str, Arr
 def from_format_3(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
     """Format 3 kept the state of an older recipe. The next fit, if any is left, makes today's."""
     values, settings, added = meta["values"], meta["settings"], {}
-    meta["settings"] = todays_config(settings)
     values |= {"value.log": "value.centre" in values, "value.centre": values.get("value.centre", 0)}
     values["scale.inherited"] = False
-    if run := meta.get("run"):
-        run["config"] = todays_config(run["config"])
+    if "run" in meta:
         for name in OLD_RECIPE.split():
             values.pop(name, None)
         values |= {"runaways.high": 0, "runaways.depth": 1e100, "value_limits": []}
@@ -137,8 +137,11 @@ def from_format_3(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
 
 
 def from_format_4(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
-    """Format 4 kept fine-tuning as a flag of the input scale, and had two other array names."""
+    """Format 4 capped no reward, and kept fine-tuning as a flag of the input scale."""
     values, run = meta["values"], meta.get("run")
+    meta["settings"] = todays_config(meta["settings"])
+    if run:
+        run["config"] = todays_config(run["config"])
     for settings in [meta["settings"], run["config"]] if run else [meta["settings"]]:
         if not settings["normalize"]:  # without it, these had no effect
             settings |= {"log_costs": False, "clip_values": False, "skip_runaways": False}
@@ -147,10 +150,13 @@ def from_format_4(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
     if run:
         values["fine_tuning.active"] = fine_tuning
         values["fine_tuning.actor_share"] = values.pop("actor_share")
+        values |= {"reward_cap.low": -1e100, "reward_cap.high": 1e100}
     old_names = {}
     for name in old:
         new_name = name.replace("replay.continues.", "replay.next_in_episode.")
         old_names[new_name.replace("replay.extends.", "replay.next_near_policy.")] = name
+        if name.startswith("replay.r."):
+            old_names[name.replace(".r.", ".capped_r.")] = name
     return meta, _Renamed(old, old_names)
 
 

@@ -17,7 +17,7 @@ PRESETS: dict[str, dict[str, Any]] = json.loads(
 EVALUATION = "eval_every", "eval_episodes", "final_episodes", "baseline"
 FREE_ON_RESUME = "steps", "checkpoint_every", *EVALUATION
 # What --init takes from the policy that it fine-tunes.
-INHERITED = "hidden", "critic_hidden", "layer_norm", "normalize", "gamma"
+INHERITED = "hidden", "critic_hidden", "smooth_critic", "layer_norm", "normalize", "gamma"
 
 
 @dataclass(frozen=True)

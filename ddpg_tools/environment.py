@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces, wrappers
 
 from ddpg_io import DDPGError
-from ddpg_io.checks import Spaces
+from ddpg_io.checks import Spaces, as_array
 from ddpg_tools.display import warn
 from ddpg_tools.making import GymEnv, Source, make
 
@@ -67,11 +67,15 @@ def _as_arrays(space: gym.Space[Any], x: Any) -> Any:
         return _as_arrays(spaces.Discrete(len(space)), x[0]), _as_arrays(space[x[0]], x[1])
     if space.shape is None or space.dtype is None:
         return x
-    x = (given := np.asarray(x).squeeze()).reshape(space.shape)
+    x = (given := as_array(x).squeeze()).reshape(space.shape)
     if not np.iscomplexobj(x) and (given.ndim < 2 or given.shape == x.squeeze().shape):
         if space.dtype.kind == "f":
             return x
-        if space.contains(cast := x.astype(space.dtype)) and np.array_equal(cast, x):
+        if (
+            np.isfinite(x).all()
+            and space.contains(cast := x.astype(space.dtype))
+            and np.array_equal(cast, x)
+        ):
             return cast
     raise ValueError(f"{given} is not in {space}: its shape is {given.shape}")
 

@@ -108,7 +108,7 @@ def _start(
     env = stack.enter_context(
         closing(Environment(Config.env if source is None else source, *options))
     )
-    config = new_config(chosen | {"env": env.name}, env.task, start)
+    config = new_config(chosen | {"env": env.name}, env.task, start).sized_for(env.spaces)
     agent = _agent(kind, config, env.spaces.obs_dim, env.spaces.low, env.spaces.high)
     agent.spaces.layout = env.spaces.layout
     if start:

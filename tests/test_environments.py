@@ -112,7 +112,28 @@ def test_observations_and_flags_are_whatever_numpy_can_read():
     assert batch.terminated[0, :5].tolist() == [0, 0, 0, 0, 1]
 
 
-@pytest.mark.parametrize("reward", [2, np.float32(2), np.array(2.0), np.array([2.0]), np.int64(2)])
+class NeedsGradient:
+    """Like a torch tensor that requires a gradient."""
+
+    def __array__(self, dtype=None, copy=None):
+        raise RuntimeError("Can't call numpy() on Tensor that requires grad")
+
+    def detach(self):
+        return Foreign(2)
+
+
+@pytest.mark.parametrize(
+    "reward",
+    [
+        2,
+        np.float32(2),
+        np.array(2.0),
+        np.array([2.0]),
+        np.int64(2),
+        np.ma.array(2),
+        NeedsGradient(),
+    ],
+)
 def test_rewards_of_any_numeric_kind(reward):
     assert train(Toy(reward=lambda env: reward)).score == 10
 
@@ -284,6 +305,11 @@ REFUSED = [
     (Toy(observe=late([np.nan], [1])), "step 33: the observation is not finite"),
     (Toy(observe=late([1e39], [1])), "step 33: the observation is not finite"),
     (Toy(reward=late(-np.inf, 1)), "step 33: the reward is not finite"),
+    (Toy(reward=late(np.ma.masked, 1)), "step 33: the reward is not finite.*masked"),
+    (Toy(observe=late(np.ma.array([1], mask=True), [1])), "step 33: the observation.*masked"),
+    (Toy(observe=late([np.ma.array(1, mask=True)], [1])), "step 33: the observation is not fin"),
+    (Toy(space=Dict(x=Box(0, 1)), observe=late({"x": np.ma.masked}, {"x": [1]})), "33.*not fin"),
+    (Toy(space=Discrete(3), observe=late(np.ma.array(1, mask=True), 1)), "33.*nan is not in"),
     (Toy(reward=late([1, 2], 1)), "step 33: the reward has size 2"),
     (Toy(space=MultiDiscrete([3, 3]), observe=late([4, 0], [1, 1])), "step 33.*does not fit"),
     (Toy(space=Discrete(3, start=1), observe=late(0, 1)), "step 33.*0 is not in"),

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from ddpg_np import Agent, Settings
 from experiments import dpg
 from experiments.bandit import gaussian_score
-from nn import Dense, LayerNorm, Network, ReLU, Tanh
+from nn import ELU, Dense, LayerNorm, Network, ReLU, Tanh
 from tests import gradcheck
 from tests.gradcheck import Unmeasurable, check_gradient, check_layer
 
@@ -86,7 +86,7 @@ def test_dense(case):
     check_layer(Dense(case.obs_dim, case.act_dim, case.rng), case.s, case.normal(*case.a.shape))
 
 
-@pytest.mark.parametrize("kind", [ReLU, Tanh, LayerNorm])
+@pytest.mark.parametrize("kind", [ReLU, Tanh, ELU, LayerNorm])
 @for_any_case
 def test_layer_without_parameters(case, kind):
     x, dy = 2 * case.normal(2, case.obs_dim + 2, case.m)
