@@ -63,7 +63,7 @@ class Agent(DDPG):
             self.critic = with_layer_norm(self.critic)
         self.target_critic = deepcopy(self.critic)
         self.actor_adam = CheckedAdam(self.actor.params)
-        self.critic_adam = CriticAdam(self.critic.params, settings)
+        self.critic_adam = CriticAdam(self.critic, settings)
         self.replay = EpisodeReplay(self.replay)
 
         self.scale = InputScale(spaces.obs_dim, settings.normalize)
@@ -149,7 +149,8 @@ class Agent(DDPG):
         if settings.normalize:
             self.scale.fit(
                 replay.s[: len(replay)],
-                replay.with_starts(rows),
+                rows,
+                replay.episode_starts(rows),
                 self.networks_that_read_the_state(),
                 self.fine_tuning.input_range,
             )

@@ -6,7 +6,7 @@ spoil the policy for all other episodes.
 
 import numpy as np
 
-from ddpg_additions.input_scale import SCALED_RADIUS, InputScale, Range, radius_of, range_of
+from ddpg_additions.input_scale import SCALED_RADIUS, InputScale, Range, Readings
 from ddpg_additions.n_step import EpisodeReplay
 from ddpg_additions.noise import LONGEST_STRETCH
 from nn import Array
@@ -24,12 +24,12 @@ class FineTuning:
         self.active = False
         self.actor_share = 1.0  # the share of its learning rate that the actor uses
 
-    def input_range(self, readings: Array, old: Range) -> Range:
+    def input_range(self, readings: Readings, old: Range) -> Range:
         """A few episodes show too little of an input's range to narrow it, so it only widens."""
-        new = range_of(readings)
+        new = readings.range()
         if not self.active:
             return new
-        distance = radius_of(readings - old.middle)
+        distance = readings.radius_about(old.middle)
         if distance > RECENTRE_AT * old.radius:
             return Range(new.middle, max(new.radius, old.radius))
         if distance > WIDEN_AT * old.radius:

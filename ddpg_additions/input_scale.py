@@ -12,6 +12,7 @@ import numpy as np
 from nn import Array, Dense, Network
 
 TRUSTED = 0.97  # an input's range covers this share of its readings; the others may be false
+TRUSTED_STARTS = 0.9  # and this share of its readings at the start of an episode
 SCALED_RADIUS = 1.7  # the range is scaled to ± this, which gives a uniform input unit variance
 LIMIT = 10  # a scaled input is clipped to ± this
 LARGEST_CHANGE = 1.5  # one fit changes a first layer's weights by at most this factor
@@ -25,7 +26,25 @@ class Range(NamedTuple):
     radius: float
 
 
-def radius_of(deviations: Array) -> float:
+class Readings(NamedTuple):
+    """A sample of one input, and its values at the starts of the sample's episodes.
+
+    A good policy soon leaves its starting states, so the sample alone has too few of them.
+    """
+
+    sample: Array
+    starts: Array
+
+    def radius_about(self, middle: float) -> float:
+        of_starts = radius_of(self.starts - middle, TRUSTED_STARTS)
+        return max(radius_of(self.sample - middle), of_starts)
+
+    def range(self) -> Range:
+        middle = np.median(self.sample)
+        return Range(middle, self.radius_about(middle))
+
+
+def radius_of(deviations: Array, quantile: float = TRUSTED) -> float:
     """A high quantile of the deviations' distinct sizes.
 
     A sensor that sticks at one false value then counts once, however long it sticks. Zeros are left
@@ -33,20 +52,15 @@ def radius_of(deviations: Array) -> float:
     """
     sizes = np.abs(deviations)
     sizes = np.unique(sizes[sizes > SMALLEST_DEVIATION])
-    return float(sizes[int(TRUSTED * (len(sizes) - 1))]) if len(sizes) else 0.0
+    return float(sizes[int(quantile * (len(sizes) - 1))]) if len(sizes) else 0.0
 
 
-def range_of(readings: Array) -> Range:
-    middle = np.median(readings)
-    return Range(middle, radius_of(readings - middle))
-
-
-def first_range(sample: Array, all_readings: Array) -> Range:
+def first_range(readings: Readings, all_values: Array) -> Range:
     """The range of an input that has not varied before. Its radius is 0 if it still has not."""
-    middle, radius = range_of(sample)
-    if np.count_nonzero(all_readings != middle) <= 1:  # one odd reading may be a false one
+    middle, radius = readings.range()
+    if np.count_nonzero(all_values != middle) <= 1:  # one odd reading may be a false one
         return Range(middle, 0)
-    return Range(middle, radius or radius_of(all_readings - middle))  # the sample may miss a flag
+    return Range(middle, radius or radius_of(all_values - middle))  # the sample may miss a flag
 
 
 class InputScale:
@@ -73,8 +87,9 @@ class InputScale:
         self,
         states: Array,
         rows: Array,
+        start_rows: Array,
         networks: Sequence[Network],
-        next_range: Callable[[Array, Range], Range] = lambda sample, old: range_of(sample),
+        next_range: Callable[[Readings, Range], Range] = lambda readings, old: readings.range(),
     ) -> None:
         """Fit to these rows of `states`, and adjust the networks to the new scale.
 
@@ -82,11 +97,13 @@ class InputScale:
         """
         old_shift = self.shift[:, 0].copy()
         old_gain = self.gain[:, 0].copy()
-        for i, sample in enumerate(states[rows].T.astype(float, order="C")):
+        samples = states[rows].T.astype(float, order="C")
+        starts = states[np.unique(start_rows)].T.astype(float, order="C")
+        for i, readings in enumerate(map(Readings, samples, starts)):
             if self.fitted and old_gain[i]:
-                new = next_range(sample, Range(old_shift[i], SCALED_RADIUS / old_gain[i]))
+                new = next_range(readings, Range(old_shift[i], SCALED_RADIUS / old_gain[i]))
             else:
-                new = first_range(sample, states[:, i])
+                new = first_range(readings, states[:, i])
                 self.shift[i] = new.middle
                 self.gain[i] = 0
             if new.radius:

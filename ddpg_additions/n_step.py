@@ -11,7 +11,6 @@ from replay import Batch, Replay, columns
 # An action within this Euclidean distance of μ(s) counts as the policy's own. The noise of many
 # actions together is seldom that small, so such tasks mostly get one-step targets.
 NEAR = 0.2
-START_EVERY = 4  # `with_starts` moves one row in this many
 
 
 class EpisodeReplay(Replay):
@@ -46,13 +45,9 @@ class EpisodeReplay(Replay):
         near = noise.dot(noise) <= NEAR**2
         self.next_near_policy[row - 1] = near and self.next_in_episode[row - 1]
 
-    def with_starts(self, rows: Array) -> Array:
-        """`rows`, with some moved back to the start of their episode.
-
-        A good policy soon leaves its starting states, so a plain sample would have few of them.
-        """
-        moved = np.arange(len(rows)) % START_EVERY == 0
-        return (rows - self.age[rows] * moved) % len(self)
+    def episode_starts(self, rows: Array) -> Array:
+        """The first row of each one's episode."""
+        return (rows - self.age[rows]) % len(self)
 
     def horizon(self, gamma: float) -> float:
         """The effective horizon, 1 / (1 − γ (1 − p)), where a share p of the steps terminate."""

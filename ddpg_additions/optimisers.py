@@ -4,7 +4,7 @@ import math
 
 from ddpg_additions.settings import Settings
 from ddpg_io import Diverged
-from nn import Adam, Array
+from nn import Adam, Array, Network
 
 
 class CheckedAdam(Adam):
@@ -19,17 +19,19 @@ class CheckedAdam(Adam):
 class CriticAdam(CheckedAdam):
     """Adam that also pulls the weights toward zero, so that the critic's old errors fade.
 
-    `weight_decay` shrinks the weights directly, as AdamW does (Loshchilov and Hutter, 2019).
+    `weight_decay` shrinks the weights directly, as AdamW does (Loshchilov and Hutter, 2019). It
+    spares the first layer, because decay there stops the critic from learning many actions.
     `critic_l2` adds (l2/2) |w|² to the loss instead, as the DDPG paper does.
     """
 
-    def __init__(self, params: Array, settings: Settings) -> None:
-        super().__init__(params)
+    def __init__(self, critic: Network, settings: Settings) -> None:
+        super().__init__(critic.params)
         self.settings = settings
+        self.first_layer_size = critic.layers[0].params[0].size
 
     def step(self, params: Array, grad: Array, lr: float) -> None:
         if self.settings.critic_l2:
             grad = grad + self.settings.critic_l2 * params
         if self.settings.weight_decay:
-            params *= 1 - lr * self.settings.weight_decay
+            params[self.first_layer_size :] *= 1 - lr * self.settings.weight_decay
         super().step(params, grad, lr)

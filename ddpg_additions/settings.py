@@ -14,7 +14,7 @@ AnySettings = TypeVar("AnySettings", bound="Settings")
 class Settings:
     """The agent's settings: default, allowed values, meaning. Each is also a flag of train.py.
 
-    `__post_init__` works out the automatic ones, except the widths, which `sized_for` does.
+    `__post_init__` works out the automatic ones, except those that `sized_for` does.
     """
 
     seed: int = setting(0, "[0, inf)", "seed of the weights, noise, batches and environment")
@@ -28,8 +28,8 @@ class Settings:
     )
     batch_size: int = setting(96, "[1, inf)", "transitions in each update, m")
     buffer_size: int = setting(1_000_000, "[1, inf)", "most transitions kept for replay")
-    gamma: float = automatic(float, "[0, 1]", "discount, γ: 1 − 1000/steps, within 0.98 to 0.995")
-    tau: float = setting(0.06, "(0, 1]", "how far the target networks move each time, τ")
+    gamma: float = automatic(float, "[0, 1]", "discount, γ: 1 − 1000/steps, within 0.99 to 0.995")
+    tau: float = automatic(float, "(0, 1]", "τ, the target networks' step: min(0.06, 0.4/actions)")
     target_every: int = setting(1, "[1, inf)", "updates between moves of the target networks")
     actor_lr: float = setting(1e-3, "[0, inf)", "the actor's learning rate")
     critic_lr: float = setting(2e-3, "[0, inf)", "the critic's learning rate")
@@ -56,7 +56,7 @@ class Settings:
     )
     tanh_penalty: float = setting(3e-4, "[0, inf)", "cost on tanh's input, against saturation")
     weight_decay: float = automatic(
-        float, "[0, 1]", "the critic's: 3000/steps, within 0.03 to 0.15"
+        float, "[0, 1]", "the critic's: 9000/steps, within 0.09 to 0.45"
     )
     lr_decay: float = setting(0.5, "[0, 1]", "last share of the run, in which the rates fall to 0")
     actor_every: int = setting(2, "[1, inf)", "updates between steps of the actor")
@@ -68,8 +68,8 @@ class Settings:
             "warmup": min(2500, self.steps // 10),
             "critic_hidden": self.hidden,
             # More experience can support a longer view: γ looks about 1/(1 − γ) steps ahead.
-            "gamma": round(min(max(1 - 1000 / self.steps, 0.98), 0.995), 4),
-            "weight_decay": round(min(max(3000 / self.steps, 0.03), 0.15), 4),
+            "gamma": round(min(max(1 - 1000 / self.steps, 0.99), 0.995), 4),
+            "weight_decay": round(min(max(9000 / self.steps, 0.09), 0.45), 4),
             "noise_steps": min(25_000, self.steps),
             "cap_rewards": self.normalize,
             "log_costs": self.normalize,
@@ -87,11 +87,15 @@ class Settings:
             )
 
     def sized_for(self: AnySettings, spaces: Spaces) -> AnySettings:
-        """These settings, with any widths that were left open chosen for the task."""
+        """These settings, with any widths and τ that were left open chosen for the task."""
         # Even a linear policy needs two ReLUs for each action.
         actor_width = max(64, 4 * spaces.act_dim)
+        # The more actions there are, the more of the critic's errors the actor can exploit. Slower
+        # target networks keep those errors from feeding on themselves.
+        tau = round(min(0.06, 0.4 / spaces.act_dim), 6)
         return replace(
             self,
+            tau=tau if self.tau is None else self.tau,
             hidden=(actor_width, actor_width) if self.hidden is None else self.hidden,
             critic_hidden=(128, 128) if self.critic_hidden is None else self.critic_hidden,
         )

@@ -20,6 +20,7 @@ class TrainingEnv:
         self.env = env
         self.agent = agent
         self.checked = CheckedEnv(env, agent.spaces)
+        self.just_evaluated = False  # a run sets this after it has scored the policy
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.env, name)
@@ -33,12 +34,28 @@ class TrainingEnv:
         saved_state = self.agent.env_random_state
         self.agent.env_random_state = ""
         self.agent.episode_steps = 0  # the last episode may have been broken off
+        just_evaluated, self.just_evaluated = self.just_evaluated, False
         with prefix_errors(self.step_under_way):
-            if not self.checked.was_last_to_reset():
-                start = self.checked.reset(self.next_seed())
-                if not restore_random_state(self.env, saved_state):
-                    return start
-            return self.checked.reset(None)
+            if self.checked.was_last_to_reset():
+                s, info = self.checked.reset(None)
+                if not (just_evaluated and self.is_first_repeated_start(s)):
+                    return s, info
+            start = self.checked.reset(self.next_seed())
+            if restore_random_state(self.env, saved_state):
+                return self.checked.reset(None)
+            return start
+
+    def is_first_repeated_start(self, s: Array) -> bool:
+        """Right after an evaluation, that means that both instances share one generator.
+
+        Evaluation always leaves it in the same state, so training would repeat its episodes.
+        """
+        replay = self.agent.replay
+        starts = replay.s[np.flatnonzero(replay.age[: len(replay)] == 0)]
+        # A return to the very first start is a cycle of scenarios instead.
+        if not (starts[1:] == s.astype(np.float32)).all(axis=1).any():
+            return False
+        return len(np.unique(starts, axis=0)) == len(starts) > 1
 
     def step(self, action: Array) -> Outcome:
         with prefix_errors(self.step_under_way):

@@ -94,6 +94,8 @@ class Spaces:
 
     def within_bounds(self, value: Any) -> Array:
         """A controller's output, in the shape, range and type of an action."""
+        if np.isscalar(value):  # one number stands for every element
+            value = np.full(self.low.shape, value)
         return np.asarray(self.action(value).clip(self.low, self.high), self.low.dtype)
 
     def holds_for(self, low: Array, high: Array) -> bool:
@@ -119,16 +121,16 @@ class Spaces:
             raise DDPGError("the action was changed in place: change a copy, or give env one")
         return self.observation(s), a, self.observation(s2)
 
-    def require_same(self, other: "Spaces") -> None:
+    def require_same(self, other: "Spaces", whose: str = "the saved") -> None:
         """Refuse an environment, `other`, that a saved policy would misread."""
         ours, theirs = ((x.obs_dim, x.low.tolist(), x.high.tolist()) for x in (self, other))
         if ours != theirs:
             raise DDPGError(
-                f"the saved observation size and action bounds are {ours}, "
-                f"but the environment's are {theirs}"
+                f"{whose} observation size and action bounds are {ours}, "
+                f"but this environment's are {theirs}"
             )
         if self.layout and other.layout and self.layout != other.layout:
             raise DDPGError(
-                f"the saved observation's parts are {self.layout}, "
-                f"but the environment's are {other.layout}"
+                f"{whose} observation's parts are {self.layout}, "
+                f"but this environment's are {other.layout}"
             )

@@ -150,6 +150,12 @@ def from_format_4(meta: dict[str, Any], old: Mapping[str, Array]) -> Saved:
     if run:
         values["fine_tuning.active"] = fine_tuning
         values["fine_tuning.actor_share"] = values.pop("actor_share")
+        # Only rules that the verdict no longer has read these.
+        run.pop("recent_returns", None)
+        for score in [*(x for _, x in run["scores"]), *run["baselines"].values()]:
+            for name in "last_rewards", "one_start", "action_spread":
+                score.pop(name, None)
+        values["critic_adam.first_layer_size"] = old["critic.0"].size
         values |= {"reward_cap.low": -1e100, "reward_cap.high": 1e100}
     old_names = {}
     for name in old:

@@ -9,12 +9,13 @@ from typing import Any
 from ddpg_io import DDPGError
 from ddpg_io.settings import automatic, checked_settings, setting
 from ddpg_np import Agent, Policy, Settings
-from ddpg_tools.making import FROM_PYTHON, UNNAMED, arguments_text, imported, imported_setting
+from ddpg_tools.making import FROM_PYTHON, UNNAMED, arguments_text, imported_setting
 
 PRESETS: dict[str, dict[str, Any]] = json.loads(
     Path(__file__).with_name("presets.json").read_text(encoding="utf-8")
 )
 EVALUATION = "eval_every", "eval_episodes", "final_episodes", "baseline"
+JSON_SETTINGS = "env_kwargs", "eval_env_kwargs"
 FREE_ON_RESUME = "steps", "checkpoint_every", *EVALUATION
 # What --init takes from the policy that it fine-tunes.
 INHERITED = "hidden", "critic_hidden", "smooth_critic", "layer_norm", "normalize", "gamma"
@@ -33,10 +34,12 @@ class Config(Settings):
     )
     agent_class: str = setting("", "", "a subclass of Agent to train, as module:Class")
     init: str = setting("", "", "a saved policy to fine-tune")
+    eval_env: str = setting("", "", "a held-out environment to do all scoring in, named as env is")
+    eval_env_kwargs: str = setting("{}", "", "its arguments; without eval_env, changes to env's")
     eval_every: int | None = automatic(int, "[0, inf)", "steps between evaluations; 0 for none")
     eval_episodes: int | None = automatic(int, "[1, inf)", "noise-free episodes in a score: 10")
     final_episodes: int | None = automatic(int, "[0, inf)", "and in the final score; 0 for none")
-    baseline: str = setting("", "", "your own controller to compare with, as module:function")
+    baseline: str = setting("", "", "a controller to compare with: module:function or a policy")
     checkpoint_every: int = setting(
         0, "[0, inf)", "steps between checkpoints; 0 goes by the clock, every 5 s or more"
     )
@@ -45,8 +48,26 @@ class Config(Settings):
     def agent(self) -> Settings:
         return Settings(**{spec.name: getattr(self, spec.name) for spec in fields(Settings)})
 
+    @property
+    def scores_at_the_end(self) -> bool:
+        return self.eval_every != 0 if self.final_episodes is None else self.final_episodes > 0
+
+    @property
+    def scores_at_all(self) -> bool:
+        return self.eval_every != 0 or self.scores_at_the_end
+
+    @property
+    def has_eval_env(self) -> bool:
+        return bool(self.eval_env) or self.eval_env_kwargs != "{}"
+
+    @property
+    def scoring_kwargs(self) -> str:
+        """The arguments of the environment that is scored in, as JSON."""
+        same_kind = not self.eval_env or self.eval_env == self.env != FROM_PYTHON
+        return arguments_text(self.env_kwargs if same_kind else "{}", self.eval_env_kwargs)
+
     def as_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"env_kwargs": json.loads(self.env_kwargs)}
+        return asdict(self) | {name: json.loads(getattr(self, name)) for name in JSON_SETTINGS}
 
 
 def new_config(chosen: dict[str, Any], task: str, start: Policy | None) -> Config:
@@ -64,8 +85,8 @@ def resumed_config(saved: dict[str, Any], chosen: dict[str, Any], steps_done: in
     """The saved settings. A choice may repeat one, or set a new total, but not change another."""
     old = Config(**checked_choices(saved))
     for name, value in chosen.items():
-        given = json.loads(value) if name == "env_kwargs" else value  # in any order
-        if name == "agent_class" and old.agent_class.startswith(UNNAMED):
+        given = json.loads(value) if name in JSON_SETTINGS else value  # in any order
+        if name in ("agent_class", "eval_env") and getattr(old, name).startswith(UNNAMED):
             continue  # there is no name to compare with
         if name not in FREE_ON_RESUME and given != old.as_dict()[name]:
             raise DDPGError(
@@ -76,30 +97,27 @@ def resumed_config(saved: dict[str, Any], chosen: dict[str, Any], steps_done: in
             f"steps is the run's total, so it must be at least the {steps_done} that are done, "
             f"not {steps}"
         )
-    changes = {name: chosen[name] for name in FREE_ON_RESUME if name in chosen}
+    changes = {x: chosen[x] for x in (*FREE_ON_RESUME, "agent_class", "eval_env") if x in chosen}
     return replace(old, warmup=min(old.warmup, steps - 1), **changes)
 
 
 def checked_choices(chosen: dict[str, Any]) -> dict[str, Any]:
     """The user's choices, each checked and in the form that a `Config` holds."""
     plain = dict(chosen)
-    if "env_kwargs" in plain:
-        plain["env_kwargs"] = arguments_text(plain["env_kwargs"])
+    for name in plain.keys() & JSON_SETTINGS:
+        plain[name] = arguments_text(plain[name], setting=name)
     if plain.get("init", "") is None or isinstance(plain.get("init"), os.PathLike):
         plain["init"] = os.fspath(plain["init"] or "")
     return checked_settings(Config, plain)
 
 
-def agent_class_named(name: str) -> type[Agent]:
-    """The class that `Config.agent_class` names."""
-    if not name:
-        return Agent
-    if name == FROM_PYTHON or (name.startswith(UNNAMED) and not imported(name)):
-        raise DDPGError("this run has an agent_class that cannot be imported: pass it again")
-    return checked_agent_class(imported_setting("agent_class", name) or name)
-
-
-def checked_agent_class(given: Any) -> type[Agent]:
-    if not (isinstance(given, type) and issubclass(given, Agent)):
+def agent_class_of(given: Any) -> type[Agent]:
+    """`Agent`, or a subclass that is given as itself or by its name."""
+    found = given or Agent
+    if isinstance(given, str) and given:
+        found = None if given == FROM_PYTHON else imported_setting("agent_class", given)
+        if found is None and given.startswith(UNNAMED):
+            raise DDPGError("this run's agent_class cannot be imported: pass it again")
+    if not (isinstance(found, type) and issubclass(found, Agent)):
         raise DDPGError(f"agent_class must be a subclass of Agent, or module:Class, not {given!r}")
-    return given
+    return found

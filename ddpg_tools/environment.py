@@ -34,11 +34,17 @@ class Environment(gym.Wrapper[Any, Any, Any, Any]):
             raise
         if limit:
             self.env = wrappers.TimeLimit(env, limit)
+        # A wrapper around a time limit may take several inner steps for each of the agent's.
+        self.inner_limit = own if timers and timers != [env] else 0
+        self.outer_limit = limit or (0 if self.inner_limit else own)
         self.space = env.observation_space
 
     def __str__(self) -> str:
         kwargs = "" if self.kwargs == "{}" else f" {self.kwargs}"
-        return self.name + kwargs + (f" (limit {self.limit})" if self.limit else "")
+        limits = [f"limit {self.outer_limit}"] if self.outer_limit else []
+        if self.inner_limit:
+            limits.append(f"limit {self.inner_limit} inside its wrappers")
+        return self.name + kwargs + (f" ({', '.join(limits)})" if limits else "")
 
     def flat_observation(self, observation: Any) -> Any:
         space = self.space
@@ -113,6 +119,8 @@ def _spaces(env: GymEnv) -> Spaces:
             )
         if isinstance(wrapper, wrappers.ClipAction) and not actions.is_bounded():
             raise DDPGError(f"remove the {name} wrapper: it hides the bounds, and the agent clips")
+    if _has_text(space):  # before Gymnasium 1.4, each process numbers the characters differently
+        raise DDPGError("a Text observation has no numeric meaning: encode it as numbers")
     try:
         size = spaces.flatdim(space)
     except (NotImplementedError, ValueError):
@@ -120,6 +128,12 @@ def _spaces(env: GymEnv) -> Spaces:
     result = Spaces(size, actions.low, actions.high)
     result.layout = _layout(space) if isinstance(space, spaces.Dict | spaces.Tuple) else ""
     return result
+
+
+def _has_text(space: gym.Space[Any]) -> bool:
+    parts = getattr(space, "spaces", ())  # of a Dict, a Tuple or a OneOf
+    parts = parts.values() if isinstance(parts, dict) else parts
+    return isinstance(space, spaces.Text) or any(map(_has_text, parts))
 
 
 def _wrappers(env: GymEnv) -> Iterator[GymEnv]:

@@ -11,11 +11,12 @@ from pathlib import Path
 
 from ddpg_io import DDPGError, replacing, reporting_os_errors
 from ddpg_io.migrations import todays_config
-from ddpg_tools.config import Config, checked_choices
+from ddpg_tools.config import JSON_SETTINGS, Config, checked_choices
 from ddpg_tools.process import LOCK
 
 COLUMNS = ["step", "train_return", "eval_return", "critic_loss", "mean_q", "saturation", "seconds"]
 COLUMNS += ["episode_length", "terminated"]  # which the files of formats 1 and 2 lack
+FILES = "checkpoint.npz", "policy.npz", "best.npz", "start.npz", "config.json", "progress.csv"
 Row = dict[str, float | None]
 
 
@@ -38,7 +39,7 @@ def create(out: Path | None, runs: Path, config: Config) -> Path:
 
 
 def clear(folder: Path) -> None:
-    for name in "checkpoint.npz", "policy.npz", "best.npz", "config.json", "progress.csv":
+    for name in FILES:
         (folder / name).unlink(missing_ok=True)
 
 
@@ -58,7 +59,8 @@ def read_config(folder: Path) -> Config:
         values = json.loads(text)
         if not (isinstance(values, dict) and "env" in values):
             raise ValueError("it names no env")
-        values["env_kwargs"] = json.dumps(values.get("env_kwargs", {}))  # it has its tags already
+        for name in values.keys() & JSON_SETTINGS:  # as text, since they have their tags already
+            values[name] = json.dumps(values[name])
         return Config(**checked_choices(todays_config(values)))
 
 

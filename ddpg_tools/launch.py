@@ -1,21 +1,20 @@
 """Starting a run, or resuming one. Every check that can come before the first write does."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ddpg_additions.training_env import TrainingEnv
-from ddpg_io import DDPGError, PathLike, files
+from ddpg_io import DDPGError, PathLike, files, prefix_errors
 from ddpg_io.settings import checked
 from ddpg_np import Agent, Policy, Step, load
 from ddpg_tools import folder
-from ddpg_tools.baselines import own_baseline
+from ddpg_tools.baselines import baseline_name, check_baseline, own_baseline
 from ddpg_tools.config import (
     Config,
-    agent_class_named,
-    checked_agent_class,
+    agent_class_of,
     checked_choices,
     new_config,
     resumed_config,
@@ -23,12 +22,13 @@ from ddpg_tools.config import (
 from ddpg_tools.display import Display, warn
 from ddpg_tools.environment import Environment
 from ddpg_tools.journal import Journal
+from ddpg_tools.judge import Judge
 from ddpg_tools.making import FROM_PYTHON, UNNAMED, Source, name_of
 from ddpg_tools.process import check_memory, locked, one_thread
 from ddpg_tools.run import Result, Run
 from ddpg_tools.scoring import Controller, policy_file
 
-Opened = tuple[Config, Agent, Environment, Path, Journal]
+Opened = tuple[Config, Agent, Environment, Journal]
 
 
 def train(
@@ -59,7 +59,8 @@ def open_run(
     out: PathLike | None = None,
     resume: PathLike | None = None,
     quiet: bool = False,
-    baseline: Controller | str | None = None,
+    eval_env: Source | None = None,
+    baseline: Controller | PathLike | None = None,
     agent_class: type[Agent] | str | None = None,
     **chosen: Any,
 ) -> Iterator[Run]:
@@ -69,35 +70,36 @@ def open_run(
     target, saved = (None if x is None else Path(x).expanduser().resolve() for x in (out, resume))
     if saved and target not in (None, saved):
         raise DDPGError("a run resumes in its own folder: drop --out")
-    if baseline is not None:
-        chosen["baseline"] = name_of(baseline)
-    own = own_baseline(baseline) if chosen.get("baseline") else None
-    kind = None
+    runs = Path("runs").resolve()
+
+    # The config records each of these objects by its name.
+    kind = None if agent_class is None else agent_class_of(agent_class)
     if agent_class is not None:
-        named = isinstance(agent_class, str)
-        kind = agent_class_named(str(agent_class)) if named else checked_agent_class(agent_class)
         chosen["agent_class"] = "" if kind is Agent else name_of(agent_class)
+    if baseline is not None:
+        chosen["baseline"] = baseline_name(baseline)
+    if eval_env is not None:
+        chosen["eval_env"] = name_of(eval_env)
+    own = own_baseline(baseline) if chosen.get("baseline") else None
+
     with ExitStack() as stack:
         if saved:
-            config, agent, made, path, journal = _resume(env, saved, kind, chosen, stack)
+            config, agent, made, journal = _resume(env, saved, kind, chosen, stack)
         else:
-            config, agent, made, path, journal = _start(env, target, kind or Agent, chosen, stack)
-        if own is None and config.baseline and not config.baseline.startswith(UNNAMED):
-            own = own_baseline(config.baseline)
-        second = _second_instance(config.env if env is None else env, made, config, stack)
-        stack.enter_context(one_thread())  # now that the environment has loaded its libraries
+            config, agent, made, journal = _start(env, kind or Agent, chosen, stack)
+        judge = Judge(config, _scoring_env(env, eval_env, made, config, stack), own)
+        stack.enter_context(one_thread())  # now that the environments have loaded their libraries
+        if config.scores_at_the_end and config.baseline:
+            _prepare_baseline(judge, will_train=agent.steps < config.steps)
+        path = saved or _claim_folder(target, runs, config, stack)
         display = Display(agent.steps, config.steps, quiet)
-        run = Run(config, agent, TrainingEnv(made, agent), second, path, journal, display, own)
-        with suppress(DDPGError):  # a missing or damaged policy is simply written again
-            run.policy_step = load(path / "policy.npz", type(agent)).steps
+        run = Run(config, agent, TrainingEnv(made, agent), judge, path, journal, display)
         with run.saved_however_it_ends():
             yield run
 
 
-def _start(
-    source: Source | None, out: Path | None, kind: type[Agent], chosen: Any, stack: ExitStack
-) -> Opened:
-    runs, start = Path("runs").resolve(), chosen.get("init")
+def _start(source: Source | None, kind: type[Agent], chosen: Any, stack: ExitStack) -> Opened:
+    start = chosen.get("init")
     if isinstance(start, Policy | Agent):
         chosen["init"] = FROM_PYTHON
         start = Policy.sharing(start)
@@ -113,10 +115,14 @@ def _start(
     agent.spaces.layout = env.spaces.layout
     if start:
         agent.fine_tune_from(start)
+    return config, agent, env, Journal()
+
+
+def _claim_folder(out: Path | None, runs: Path, config: Config, stack: ExitStack) -> Path:
     path = folder.create(out, runs, config)
     stack.enter_context(locked(path))
     folder.require_empty(path)  # again, now that no other run can be filling it
-    return config, agent, env, path, Journal()
+    return path
 
 
 def _resume(
@@ -128,12 +134,14 @@ def _resume(
     stack.enter_context(locked(path))
     with files.read(checkpoint) as (meta, arrays):
         config = resumed_config(meta["run"]["config"], chosen, meta["values"]["steps"])
-        kind = kind or agent_class_named(config.agent_class)
+        kind = kind or agent_class_of(config.agent_class)
         agent = _agent(kind, config, meta["obs_dim"], arrays["action_low"], arrays["action_high"])
         files.fill(agent, (meta, arrays))
         journal = Journal.from_saved(meta["run"])
-    if journal.final and chosen.get("baseline"):  # so that the comparison is made again
-        journal.scores.pop()
+    if (score := journal.final) and config.scores_at_the_end and config.steps == agent.steps:
+        episodes = config.final_episodes or config.eval_episodes or len(score.returns)
+        if "baseline" in chosen or episodes != len(score.returns):
+            journal.scores.pop()  # so that the finished run is scored again
     source = config.env if source is None else source
     env = stack.enter_context(
         closing(Environment(source, config.env_kwargs, config.max_episode_steps))
@@ -142,7 +150,40 @@ def _resume(
     if named and config.env not in (source, env.name):
         raise DDPGError(f"env is {config.env} in the run, so it cannot resume with {env.name}")
     agent.spaces.require_same(env.spaces)
-    return replace(config, env=env.name), agent, env, path, journal
+    return replace(config, env=env.name), agent, env, journal
+
+
+def _scoring_env(
+    source: Source | None, held_out: Source | None, env: Environment, c: Config, stack: ExitStack
+) -> Environment:
+    source = c.env if source is None else source
+    if not c.has_eval_env or not c.scores_at_all:
+        return _second_instance(source, env, c, stack)
+    if held_out is None and c.eval_env == FROM_PYTHON:
+        raise DDPGError("this run's eval_env was a Python object: pass it again")
+    with prefix_errors(lambda: "eval_env"):
+        source = (c.eval_env or source) if held_out is None else held_out
+        made = Environment(source, c.scoring_kwargs, c.max_episode_steps)
+        stack.enter_context(closing(made))
+        env.spaces.require_same(made.spaces, "the training environment's")
+    return made
+
+
+def _prepare_baseline(judge: Judge, will_train: bool) -> None:
+    """Check the baseline that was given, or else find the one that a resumed run recorded."""
+    if judge.baseline is not None:
+        check_baseline(judge.baseline, judge.env)
+        return
+    try:
+        if judge.config.baseline.startswith(UNNAMED):
+            raise DDPGError("it was a Python object")
+        judge.baseline = own_baseline(judge.config.baseline)
+    except DDPGError as error:
+        judge.missing_baseline = (
+            f"your baseline is missing ({error}), so the default ones stand in. Pass it again"
+        )
+        if will_train:
+            warn(judge.missing_baseline)
 
 
 def _second_instance(source: Source, env: Environment, c: Config, stack: ExitStack) -> Environment:

@@ -35,7 +35,8 @@ def make(source: Source, kwargs: str, limit: int) -> tuple[str, str, Any]:
         if factory := (_factory(name) if isinstance(source, str) else source):
             return name, "", factory(**given)
         # Gymnasium's checker only warns, and only about the first steps; `CheckedEnv` checks all.
-        given |= {"max_episode_steps": limit} if limit else {}
+        if limit:  # −1 leaves the registered limit out. `Environment` adds ours, outermost.
+            given["max_episode_steps"] = -1
         env = gym.make(name, **{"disable_env_checker": True} | given)
     except Exception as error:
         if not (raised_by_gymnasium(error) or isinstance(error, gym.error.DependencyNotInstalled)):
@@ -78,20 +79,20 @@ def _factory(name: str) -> Callable[..., GymEnv] | None:
     return None if any(s.entry_point in spellings for s in ids) else found
 
 
-def arguments_text(*layers: Any) -> str:
+def arguments_text(*layers: Any, setting: str = "env_kwargs") -> str:
     """An environment's arguments as JSON, from dicts or JSON texts. Later ones override earlier."""
     merged: dict[str, Any] = {}
     for kwargs in layers:
         try:
             given = {**(json.loads(kwargs) if isinstance(kwargs, str) else kwargs)}
         except (TypeError, ValueError) as error:
-            expected = """env_kwargs must be a JSON object such as '{"g": 9.8}'"""
-            raise DDPGError(f"{expected}, not {kwargs!r}: {error}") from None
+            expected = """must be a JSON object such as '{"g": 9.8}'"""
+            raise DDPGError(f"{setting} {expected}, not {kwargs!r}: {error}") from None
         try:
             merged |= given if isinstance(kwargs, str) else tagged(given)
         except TypeError as error:
             advice = "so pass a function that makes the environment"
-            raise DDPGError(f"env_kwargs cannot be recorded: {error}, {advice}") from None
+            raise DDPGError(f"{setting} cannot be recorded: {error}, {advice}") from None
     return json.dumps(merged, ensure_ascii=False)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from ddpg_io import DDPGError, PathLike, replacing
 from ddpg_np import Step
+from ddpg_tools.environment import Environment
 from ddpg_tools.saved import SavedRun
 from ddpg_tools.scoring import play
 
@@ -49,17 +50,19 @@ class Frames(gym.Wrapper[Any, Any, Any, Any]):
         return rgb if rgb.dtype == np.uint8 else rgb.clip(0, 255).astype(np.uint8)
 
 
-def render_mode(run: SavedRun, *modes: str) -> str:
-    """The first of `modes` that the run's environment has."""
+def rendering(run: SavedRun, *modes: str) -> Environment:
+    """The run's environment, in the first of `modes` that it has."""
+    if run.played_in.render_mode in modes:  # the class fixes it, and may take no such argument
+        return run.environment()
     if not (usable := [x for x in modes if x in run.played_in.metadata.get("render_modes", [])]):
         raise DDPGError(f"{run.played_in.name} has no {modes[-1]!r} among its render modes")
-    return usable[0]
+    return run.environment(render_mode=usable[0])
 
 
 def save_gif(run: SavedRun, path: PathLike, episode: int) -> None:
     from PIL import Image
 
-    with closing(run.environment(render_mode=render_mode(run, "rgb_array"))) as env:
+    with closing(rendering(run, "rgb_array")) as env:
         source, frames, steps = Frames(env), [], itertools.count()
         fps = source.metadata["render_fps"]
         every = math.ceil(fps / 50)  # viewers slow down a GIF that is over 50 frames a second
@@ -86,8 +89,7 @@ def watch(run: SavedRun, first: int) -> None:
         pygame = sys.modules.get("pygame")
         return bool(pygame and pygame.display.get_init() and pygame.event.get(pygame.QUIT))
 
-    mode = render_mode(run, "human", "rgb_array")
-    with closing(run.environment(render_mode=mode)) as env:
-        if mode == "rgb_array":
+    with closing(rendering(run, "human", "rgb_array")) as env:
+        if env.render_mode == "rgb_array":
             env.env = gym.wrappers.HumanRendering(Frames(env.env))
         play(run.policy, env, len(run.score.returns), first, window_closed)

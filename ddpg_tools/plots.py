@@ -91,7 +91,7 @@ def overview(runs: Sequence[SavedRun], inputs: Sequence[str] = ()) -> "Figure":
     saturation.set(ylabel=f"share past {SATURATED:.0%} of a bound")
     for axes in learning, critic, saturation:
         axes.locator_params(axis="x", nbins=5)
-    learning.legend(loc="lower right")
+    learning.legend(loc="best")
     critic.legend(loc="upper left")
     draw_episode(bottom, panels, " (first run)" if len(runs) > 1 else "")
     return figure
@@ -144,7 +144,11 @@ def episode_panels(run: SavedRun, inputs: Sequence[str]) -> list[Panel]:
     chosen = [strip.split(",") for strip in inputs]
     if unknown := [name for strip in chosen for name in strip if name not in seen]:
         raise DDPGError(f"there is no input {unknown[0]}: choose from {', '.join(seen)}")
-    varying = [[name] for name, values in seen.items() if np.ptp(values)] or [[*seen][:1]]
+    # A set point is constant in this episode but differs in others, and training saw it vary.
+    varies = np.ptp([step.s for steps in run.episodes.values() for step in steps], axis=0) > 0
+    if run.policy.scale.fitted:
+        varies |= run.policy.scale.gain[:, 0] > 0
+    varying = [[name] for name, keep in zip(seen, varies, strict=True) if keep] or [[*seen][:1]]
     actions = {f"a[{i}]": values for i, values in enumerate(a)}
     return [
         ("Inputs", seen, chosen or varying),

@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
 from types import FrameType
@@ -31,13 +31,18 @@ def one_thread() -> Iterator[None]:
     with suppress(MemoryError):
         np.empty(30_000_000, np.uint8)
     blas = ThreadpoolController().select(user_api="blas")
-    unset = [  # the libraries for which the user has not chosen a count
-        name
-        for name in (library["internal_api"] for library in blas.info())
-        if not (os.environ.get("OMP_NUM_THREADS") or os.environ.get(f"{name.upper()}_NUM_THREADS"))
-    ]
-    with blas.select(internal_api=unset).limit(limits=1):
+    with ExitStack() as stack:
+        for library in blas.info():
+            threads = min(chosen_threads(library["internal_api"]), library["num_threads"])
+            stack.enter_context(blas.select(filepath=library["filepath"]).limit(limits=threads))
         yield
+
+
+def chosen_threads(library: str) -> int:
+    """1, unless a variable asks for more. The library misses one that was set after it loaded."""
+    text = os.environ.get(f"{library.upper()}_NUM_THREADS") or os.environ.get("OMP_NUM_THREADS", "")
+    outermost = text.split(",")[0].strip()  # OpenMP allows a count for each level of nesting
+    return max(int(outermost), 1) if outermost.isdecimal() else 1
 
 
 if sys.platform != "win32":  # Python would drop a signal that reached a child as it was forked
@@ -116,7 +121,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 def check_memory(settings: Settings, obs_dim: int, act_dim: int) -> None:
     """NumPy reserves pages lazily, so without this an oversized run would die hours in."""
-    row = 2 * obs_dim + act_dim + 3
+    row = 2 * obs_dim + act_dim + 6
     nets = [obs_dim, *settings.hidden, act_dim], [obs_dim + act_dim, *settings.critic_hidden, 1]
     weights = sum((n_in + 1) * n_out for widths in nets for n_in, n_out in pairwise(widths))
     floats = {

@@ -9,15 +9,15 @@ import gymnasium as gym
 
 from ddpg_io import DDPGError, PathLike
 from ddpg_np import Agent, Step, load
-from ddpg_tools.config import FREE_ON_RESUME, PRESETS, agent_class_named
+from ddpg_tools.config import FREE_ON_RESUME, PRESETS, agent_class_of
 from ddpg_tools.environment import Environment
 from ddpg_tools.folder import read_config
 from ddpg_tools.making import UNNAMED, Source, arguments_text, name_of
-from ddpg_tools.scoring import play, policy_file
+from ddpg_tools.scoring import Controller, Score, play, policy_file
 
 
 class SavedRun:
-    """`env` replaces the run's environment, and then the run's arguments and limit do not apply."""
+    """It plays where the run was scored. Another `env` has its own arguments and time limit."""
 
     def __init__(
         self, path: PathLike, env: Source | None, kwargs: str = "{}", limit: int = 0
@@ -29,13 +29,17 @@ class SavedRun:
         self.config = read_config(file.parent)
         # `Agent` opens the policy of any subclass that has not changed the layers.
         unnamed = self.config.agent_class.startswith(UNNAMED)
-        self.policy = load(file, Agent if unnamed else agent_class_named(self.config.agent_class))
-        self.source = self.config.env if env is None else env
-        self.kwargs, self.limit = arguments_text(kwargs), limit
-        if name_of(self.source) == self.config.env:
+        self.policy = load(file, Agent if unnamed else agent_class_of(self.config.agent_class))
+        self.source = (self.config.eval_env or self.config.env) if env is None else env
+        # Later entries win, so an environment that has both names is played as it was scored.
+        known = {self.config.env: self.config.env_kwargs}
+        known[self.config.eval_env or self.config.env] = self.config.scoring_kwargs
+        self.kwargs = arguments_text(kwargs)
+        self.limit = limit
+        if (name := name_of(self.source)) in known:
             self.limit = limit or self.config.max_episode_steps
             if not isinstance(env, gym.Env):
-                self.kwargs = arguments_text(self.config.env_kwargs, kwargs)
+                self.kwargs = arguments_text(known[name], kwargs)
 
     def environment(self, **more: str) -> Environment:
         return Environment(self.source, arguments_text(self.kwargs, more), self.limit)
@@ -51,6 +55,11 @@ class SavedRun:
         episodes = episodes or self.config.final_episodes or self.config.eval_episodes
         with closing(self.environment()) as env:
             self.played_in, self.score = env, play(self.policy, env, episodes, first, note)
+
+    def play_baseline(self, controller: Controller, first: int) -> Score:
+        """Score another controller on the episodes that `play` has just used."""
+        with closing(self.environment()) as env:
+            return play(controller, env, len(self.score.returns), first)
 
 
 def groups(runs: Sequence[SavedRun]) -> dict[str, list[SavedRun]]:

@@ -3,9 +3,11 @@
 import math
 import random
 import warnings
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
@@ -20,10 +22,13 @@ from ddpg_np import DDPG, Agent, Policy, Step, load
 from ddpg_tools.environment import Environment
 from ddpg_tools.making import Source, arguments_text
 from ddpg_tools.process import one_thread
+from nn import Array
 
 Controller = Policy | DDPG | Callable[[Any], Any]
 FIRST_SEED = 10_000
-EPISODES, STEPS = 10, 20_000  # a default score has 10 episodes, but starts none after 20,000 steps
+EPISODES = 10  # in a default score
+MOST_STEPS = 20_000  # a default score starts no episode after this many steps
+FEWEST_STEPS = 200  # and with very short episodes, it goes on until it has this many
 LONGEST_EPISODE = 10_000  # steps, for an environment with no time limit
 CUT_SHORT = (
     f"with no time limit, evaluation stops an episode at {LONGEST_EPISODE:,} steps. "
@@ -33,15 +38,14 @@ CUT_SHORT = (
 
 @dataclass
 class Score:
-    """Each list has an entry for each episode."""
+    """Each of the first four lists has an entry for each episode."""
 
     returns: list[float] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
     terminated: list[bool] = field(default_factory=list)
-    last_rewards: list[float] = field(default_factory=list)
-    cut_short: bool = False
-    one_start: bool = False  # whether every episode began with the same observation
-    action_spread: float = 1  # how much of its range the action covered, in its widest dimension
+    starts: list[int] = field(default_factory=list)  # a checksum of the first observation
+    cut_short: bool = False  # whether any episode was stopped at `LONGEST_EPISODE`
+    mean_action: list[float] = field(default_factory=list)  # over all steps, flat
 
     @property
     def mean(self) -> float:
@@ -49,8 +53,31 @@ class Score:
 
     @property
     def standard_error(self) -> float:
-        count = len(self.returns)
-        return stdev(self.returns) / math.sqrt(count) if count > 1 else math.nan
+        episodes = len(self.returns)
+        return stdev(self.returns) / math.sqrt(episodes) if episodes > 1 else math.nan
+
+
+class Player:
+    """Any kind of controller, in an environment."""
+
+    def __init__(self, controller: Controller, env: Environment) -> None:
+        self.env = CheckedEnv(env, env.spaces)
+        self.owner = getattr(controller, "__self__", controller)  # `policy.act` has the policy
+        self.function = controller.act if isinstance(controller, Policy | DDPG) else controller
+        if isinstance(self.owner, Policy | Agent):
+            self.owner.spaces.require_same(env.spaces)
+
+    def reset(self, episode: int) -> Array:
+        if hasattr(self.owner, "reset") and not isinstance(self.owner, gym.Env):
+            self.owner.reset()
+        s, _ = self.env.reset(FIRST_SEED + episode)
+        return s
+
+    def act(self, s: Array) -> Array:
+        """Our policies get the flat observation. Other controllers get the environment's own."""
+        if isinstance(self.owner, Policy | DDPG):
+            return self.function(s)
+        return self.env.spaces.within_bounds(self.function(self.env.as_given))
 
 
 def play(
@@ -59,43 +86,47 @@ def play(
     episodes: int | None = None,
     first: int = 0,
     watch: Callable[[int, Step], object] = lambda episode, step: False,
+    extend_short_episodes: bool = True,
 ) -> Score:
     """Score a controller. `watch` sees each step, and ends all play by returning true."""
-    owner = getattr(controller, "__self__", controller)  # `policy.act` counts as the policy
-    if isinstance(owner, Policy | Agent):
-        owner.spaces.require_same(env.spaces)
-    act = controller.act if isinstance(controller, Policy | DDPG) else controller
-    flat = isinstance(owner, Policy | DDPG)  # any other controller sees what the environment gave
-    score, checked_env, episode, t = Score(), CheckedEnv(env, env.spaces), first, 0
+    player = Player(controller, env)
+    score = Score()
     # An outer wrapper may run on past the time limit, so that is no place to cut an episode.
-    longest, starts = max(LONGEST_EPISODE, 100 * env.limit), set()
-    lowest, highest = np.full(env.spaces.low.shape, np.inf), np.full(env.spaces.low.shape, -np.inf)
+    longest = max(LONGEST_EPISODE, 100 * env.limit)
+    fewest_steps = FEWEST_STEPS if extend_short_episodes else 0
+    sum_of_actions = np.zeros(env.spaces.low.shape)
+    episode, t, steps = first, 0, 0
     with _isolated(), prefix_errors(lambda: f"evaluation episode {episode}, step {t + 1}"):
-        for episode in range(first, first + (episodes or EPISODES)):
-            if hasattr(owner, "reset") and not isinstance(owner, gym.Env):
-                owner.reset()
+        for played, episode in enumerate(count(first), 1):
             t, total = 0, 0.0
-            s, _ = checked_env.reset(FIRST_SEED + episode)
-            starts.add(hash(s.tobytes()))
+            s = player.reset(episode)
+            score.starts.append(zlib.crc32(s.tobytes()))
             for t in range(longest):  # noqa: B007
-                a = act(s) if flat else env.spaces.within_bounds(act(checked_env.as_given))
-                s2, r, terminated, truncated, info = checked_env.step(a)
-                step = Step(s, a, r, s2, terminated, truncated, info)
-                s, total = step.s2, total + step.r
-                lowest, highest = np.minimum(lowest, a), np.maximum(highest, a)
-                if (stop := watch(episode, step)) or step.terminated or step.truncated:
+                a = player.act(s)
+                s2, r, terminated, truncated, info = player.env.step(a)
+                stop = watch(episode, Step(s, a, r, s2, terminated, truncated, info))
+                s = s2
+                total += r
+                sum_of_actions += a
+                if stop or terminated or truncated:
                     break
+            steps += t + 1
             score.returns.append(total)
             score.lengths.append(t + 1)
-            score.terminated.append(step.terminated)
-            score.last_rewards.append(step.r)
-            score.cut_short |= not (step.terminated or step.truncated)
-            if stop or (not episodes and sum(score.lengths) >= STEPS):
+            score.terminated.append(terminated)
+            score.cut_short |= not (terminated or truncated)
+            enough = steps >= MOST_STEPS or (played >= EPISODES and steps >= fewest_steps)
+            if stop or (played == episodes if episodes else enough):
                 break
-    score.one_start = len(starts) == 1
-    width = env.spaces.high.astype(float) - env.spaces.low
-    score.action_spread = float(np.max((highest - lowest) / np.where(width, width, 1)))
+    score.mean_action = (sum_of_actions / steps).ravel().tolist()
     return score
+
+
+def try_one_action(controller: Controller, env: Environment) -> None:
+    """Ask for the first action of a score, but do not take it."""
+    player = Player(controller, env)
+    with _isolated():
+        player.act(player.reset(0))
 
 
 @contextmanager

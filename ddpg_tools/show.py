@@ -5,12 +5,15 @@ from pathlib import Path
 from statistics import fmean, median
 
 from ddpg_tools import movie, plots
+from ddpg_tools.baselines import own_baseline
 from ddpg_tools.cli import Parser, positive, whole
 from ddpg_tools.display import print_table, warn
+from ddpg_tools.environment import Environment
 from ddpg_tools.errors import DDPGError, report_errors
 from ddpg_tools.figures import require_plot_extra, save_figure
 from ddpg_tools.saved import SavedRun, groups
-from ddpg_tools.scoring import CUT_SHORT
+from ddpg_tools.scoring import CUT_SHORT, Controller, Score
+from ddpg_tools.verdict import comparison_line
 
 INPUTS_HELP = (
     "to draw, such as 's[0]' or a Dict's key; a,b overlays two "
@@ -32,6 +35,7 @@ def parser() -> Parser:
         help="for each run (default: as in its final score)",
     )
     add("--start", type=whole, default=0, metavar="N", help="first episode's number (default: 0)")
+    add("--baseline", metavar="NAME", help="also score this: module:function, or a saved policy")
     add("--plot", metavar="FILE.png", help="learning curves, the critic's accuracy and saturation")
     add("--inputs", nargs="+", default=(), metavar="NAME", help=INPUTS_HELP)
     add("--gif", metavar="FILE.gif", help=GIF_HELP)
@@ -42,16 +46,29 @@ def parser() -> Parser:
     return flags
 
 
-def print_scores(runs: list[SavedRun]) -> None:
+def table_row(name: str, env: Environment, score: Score) -> list[object]:
+    returns = score.returns
+    figures = score.mean, score.standard_error, len(returns), min(returns), max(returns)
+    cells = ["" if isnan(x) else f"{x:.5g}" for x in figures]  # one episode has no standard error
+    return [name, env, *cells, f"{fmean(score.lengths):.0f}", f"{fmean(score.terminated):.0%}"]
+
+
+def print_scores(runs: list[SavedRun], baseline: Controller | None, first: int) -> None:
+    rows = [table_row(run.name, run.played_in, run.score) for run in runs]
+    comparisons = []
+    scores: dict[tuple[str, int], Score] = {}  # the baseline's, by environment and episode count
+    if baseline is not None:
+        for run in runs:
+            key = str(run.played_in), len(run.score.returns)
+            if key not in scores:
+                scores[key] = run.play_baseline(baseline, first)
+                rows.append(table_row("your baseline", run.played_in, scores[key]))
+            outcome = comparison_line(run.score, {"baseline": scores[key]})
+            comparisons.append(f"{run.name}: {outcome}")
     header = ["run", "task", "score", "standard error", "episodes", "worst", "best"]
-    rows = []
-    for run in runs:
-        x = run.score
-        figures = x.mean, x.standard_error, len(x.returns), min(x.returns), max(x.returns)
-        cells = ["" if isnan(y) else f"{y:.5g}" for y in figures]  # one episode has no error
-        endings = f"{fmean(x.lengths):.0f}", f"{fmean(x.terminated):.0%}"
-        rows.append([run.name, run.played_in, *cells, *endings])
     print_table([*header, "length", "terminated"], rows)
+    for line in comparisons:
+        print(line)
     for label, group in groups(runs).items():
         if len(means := [run.score.mean for run in group]) > 1:
             spread = f"median {median(means):.5g}, from {min(means):.5g} to {max(means):.5g}"
@@ -75,10 +92,11 @@ def show() -> None:
         movie.prepare_offscreen()
     # Paths are fixed first, because an environment may change the working directory.
     plot, gif = (name and Path(name).expanduser().absolute() for name in (args.plot, args.gif))
+    baseline = own_baseline(args.baseline) if args.baseline else None
     runs = [SavedRun(name, args.env, args.env_kwargs, args.max_episode_steps) for name in args.runs]
     for run in runs:
         run.play(args.episodes, args.start, keep=plots.EPISODES if args.plot else 0)
-    print_scores(runs)
+    print_scores(runs, baseline, args.start)
     if args.plot:
         save_figure(plots.overview(runs, args.inputs), plot)
         print(f"Saved {args.plot}")

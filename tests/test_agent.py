@@ -259,11 +259,19 @@ def test_updates_per_step_makes_that_many_each_on_a_new_batch(adam_steps):
     assert (agent.updates, len({grad.tobytes() for grad, _ in adam_steps})) == (3, 6)
 
 
-def test_the_critic_is_wider_unless_hidden_is_given():
-    assert (Settings().hidden, Settings().critic_hidden) == ((64, 64), (128, 128))
-    assert Settings(hidden=(9,)).critic_hidden == (9,)
-    critic = Agent(3, [-1], [1], Settings(critic_hidden=(7,), layer_norm=False)).critic
-    assert repr(critic) == "Dense[7, 5] → ReLU → Dense[1, 8]"
+@pytest.mark.parametrize(
+    ("actions", "given", "hidden", "critic_hidden"),
+    [(1, None, (64, 64), (128, 128)), (30, None, (120, 120), (128, 128)), (30, (9,), (9,), (9,))],
+)
+def test_the_widths_follow_the_task_unless_given(actions, given, hidden, critic_hidden):
+    settings = Agent(3, [-1] * actions, [1] * actions, Settings(hidden=given)).settings
+    assert (settings.hidden, settings.critic_hidden) == (hidden, critic_hidden)
+
+
+def test_only_the_critics_first_activation_is_smooth():
+    agent = Agent(3, [-1], [1], Settings(hidden=(7, 6)))
+    assert repr(agent.critic) == "Dense[7, 5] → ELU → Dense[6, 8] → ReLU → Dense[1, 7]"
+    assert "ELU" not in repr(agent.actor)
 
 
 def test_learning_starts_after_the_warm_up():

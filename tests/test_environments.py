@@ -223,6 +223,30 @@ def test_a_wrapper_that_runs_on_past_an_inner_limit_is_scored_whole():
     assert (train(env).score, train(env, max_episode_steps=4).score) == (12, 4)
 
 
+class Repeating(gym.Wrapper):
+    def step(self, action):
+        for _ in range(3):
+            if (result := self.env.step(action.copy()))[3]:
+                return result
+        return self.env.step(action)
+
+
+def test_a_time_limit_counts_the_agents_steps_or_the_run_says_where_it_is(capsys):
+    wrapper = gym.envs.registration.WrapperSpec("Repeating", f"{__name__}:Repeating", {})
+    gym.register(
+        "Repeats-v0",
+        Toy,
+        max_episode_steps=40,
+        kwargs={"length": 0},
+        additional_wrappers=(wrapper,),
+    )
+    assert train("Repeats-v0", max_episode_steps=20).evaluation.lengths == [20, 20]
+    assert "(limit 20)" in capsys.readouterr().out
+    inner = Repeating(gym.wrappers.TimeLimit(Toy(length=0), 40))
+    assert train(inner, max_episode_steps=20).evaluation.lengths == [10, 10]
+    assert "(limit 20, limit 40 inside its wrappers)" in capsys.readouterr().out
+
+
 def test_the_end_of_the_run_is_not_terminal():
     assert not stored(train(Toy(length=50)).policy).terminated.any()
 
@@ -298,6 +322,7 @@ REFUSED = [
     (Toy(space=Dict(x=Box(0, 1)), observe=late({"x": [1j]}, {"x": [1]})), "step 33.*not fit"),
     (Narrowing(), "step 6: the action space is now"),
     (lambda: "text", "gymnasium.Env"),
+    (Toy(space=Dict(x=Tuple([gym.spaces.Text(5)]))), "Text observation"),
     (Toy(space=Sequence(Discrete(2))), "cannot be flattened"),
     (Toy(observe=late([1, 2], [1])), "step 33: the observation has size 2"),
     (Toy(space=Dict(x=Box(0, 1)), observe=late({"x": [1, 2]}, {"x": [1]})), "step 33.*size 2"),

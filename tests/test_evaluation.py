@@ -8,10 +8,8 @@ import pytest
 
 import ddpg_tools
 from ddpg_tools import evaluate
-from ddpg_tools.environment import Environment
 from ddpg_tools.errors import DDPGError
 from ddpg_tools.folder import read_progress
-from ddpg_tools.scoring import play
 from tests.envs import Toy, stored, train
 
 
@@ -53,11 +51,11 @@ def test_by_default_ten_episodes_are_scored_at_each_tenth_but_at_most_once_in_fo
     built, options = [], {"steps": 2000, "warmup": 1990}
     result = ddpg_tools.train(lambda: built.append(Toy(length=length)) or built[-1], **options)
     assert [*scores(result)] == [*steps]
-    assert len(built[1].received) == 10 * length * (len(steps) + 2)  # with the two baselines
+    assert len(built[1].received) == 10 * length * (len(steps) - 1) + 3 * 200  # two baselines too
 
 
 def test_a_default_score_starts_no_episode_after_its_steps_are_spent(monkeypatch):
-    monkeypatch.setattr("ddpg_tools.scoring.STEPS", 12)
+    monkeypatch.setattr("ddpg_tools.scoring.MOST_STEPS", 12)
     assert [len(evaluate(lambda s: np.float32([0]), Toy, n)) for n in (None, 4)] == [3, 4]
 
 
@@ -107,7 +105,7 @@ def test_evaluate_takes_whatever_train_takes_and_repeats_its_score():
     for policy in result.policy, result.policy.act, result.folder, f"{result.folder}/policy.npz":
         for env in "Pendulum-v1", gym.make("Pendulum-v1"), lambda: gym.make("Pendulum-v1"):
             assert np.mean(evaluate(policy, env, 2)) == pytest.approx(result.score)
-    assert evaluate(lambda s: [np.float32(0)], "tests.envs:Toy", max_episode_steps=3) == [3] * 10
+    assert evaluate(lambda s: [np.float32(0)], "tests.envs:Toy", max_episode_steps=3) == [3] * 67
 
 
 def test_evaluate_says_when_it_cuts_an_episode_short(monkeypatch):
@@ -139,6 +137,54 @@ def test_one_episode_that_is_cut_short_marks_the_whole_score(monkeypatch):
         assert evaluate(lambda s: 0, FirstIsEndless, 2) == [7, 5]
 
 
-def test_the_actions_spread_is_that_of_its_widest_dimension():
-    env = Environment(Toy(gym.spaces.Box(0, 8, (2,))))
-    assert play(lambda s: [s[0], 1], env, 1).action_spread == 0.5
+def test_very_short_episodes_are_scored_until_there_are_200_steps():
+    result = train(Toy, env_kwargs={"length": 1}, eval_episodes=None)
+    assert len(result.evaluation.returns) == len(evaluate(result.policy, Toy(length=1))) == 200
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"steps": 900},
+        {"eval_every": 7},
+        {"eval_every": 45, "eval_episodes": 3, "final_episodes": 4},
+        {"eval_every": 0},
+        {"baseline": lambda s: 0},
+        {"init": "first"},
+    ],
+    ids=lambda options: " ".join(options),
+)
+@pytest.mark.parametrize(("length", "limit"), [(0, 4), (0, 30), (30, 0)])
+def test_a_run_says_how_many_steps_it_will_take(capsys, options, length, limit):
+    if "init" in options:
+        train(Toy, out="first", quiet=True)
+    built, options = [], {"steps": 200, "warmup": 199, "max_episode_steps": limit} | options
+    options["warmup"] = options["steps"] - 1
+    ddpg_tools.train(lambda: built.append(Toy(length=length)) or built[-1], **options)
+    lines = [x for x in capsys.readouterr().out.splitlines() if not x.startswith(" ")]
+    assert lines[1].startswith("It will take")
+    total = f"It will take {sum(len(env.received) for env in built):,} steps of the environment"
+    assert lines[1 if limit or options.get("eval_every") == 0 else 2].startswith(total)
+
+
+def test_a_run_of_few_episodes_is_scored_once_before_its_end():
+    result = ddpg_tools.train(Toy(length=50), steps=500, warmup=499)
+    assert [*scores(result)] == [300, 500]
+
+
+def test_a_finished_run_is_scored_again_for_another_number_of_episodes():
+    train(Toy, out="run")
+    result = train(resume="run", final_episodes=6)
+    assert [len(x.returns) for x in (result.evaluation, *result.baselines.values())] == [6] * 3
+
+
+def test_instances_that_share_a_generator_do_not_repeat_training_episodes():
+    class Shared(Toy):
+        def reset(self, *, seed=None, options=None):
+            if seed is not None:
+                Shared.rng = np.random.default_rng(seed)
+            return super().reset(seed=seed)
+
+    states = seen(lambda: Shared(observe=lambda env: [Shared.rng.random()]), eval_every=10)
+    assert len(set(states)) == 60

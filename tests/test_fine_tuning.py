@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from ddpg_np import Agent, Settings
+from ddpg_np import Agent, Settings, load
 from ddpg_tools import evaluate, train
-from tests.envs import Mimic
+from ddpg_tools.folder import read_progress
+from tests.envs import Mimic, printed_steps
 from tests.test_scale import QUIET, error
 
 
@@ -104,3 +105,49 @@ def test_the_actors_rate_follows_the_square_of_the_range_covered(covered, share)
     agent.fine_tuning.active = True
     agent.fine_tuning.fit(agent.replay, np.arange(2), agent.scale)
     assert agent.fine_tuning.actor_share == pytest.approx(share)
+
+
+def spoil(agent, step):
+    if agent.steps == 150:
+        agent.actor.params *= -1
+
+
+SPOILED = {"steps": 150, "callback": spoil, "out": "run"}
+
+
+def test_a_worse_policy_is_never_handed_back(good, capsys):
+    result, s = train(Tracking(50), init=good, **SPOILED), [0.3, -0.2]
+    start = np.mean(evaluate(good, Tracking(50)))
+    assert result.score == result.baselines["start"].mean == pytest.approx(start)
+    assert read_progress(result.folder)[0]["step"] == 0
+    assert read_progress(result.folder)[0]["eval_return"] == pytest.approx(start, rel=1e-5)
+    assert printed_steps(capsys.readouterr().out)[0] == 0
+    assert "the starting policy is the result" in result.warnings[-1]
+    again = train(Tracking(50), resume="run")
+    for policy in result.policy, again.policy, load("run/policy.npz"), load("run/start.npz"):
+        assert (policy.act(s), policy.q(s, [0])) == (good.act(s), good.q(s, [0]))
+    assert cost(load("run/checkpoint.npz")) > 10 * cost(good)
+
+
+def test_a_resumed_fine_tuning_goes_on_from_what_was_trained_and_is_still_compared(good):
+    train(Tracking(50), init=good, **SPOILED)
+    costs = []
+    options = {"steps": 151, "final_episodes": 3, "callback": lambda x, _: costs.append(cost(x))}
+    result = train(Tracking(50), resume="run", **options)
+    assert costs[0] > 10 * cost(good)
+    assert result.baselines["start"].returns == evaluate(good, Tracking(50), 3)
+    assert cost(result.policy) == cost(good)
+
+
+def test_with_scoring_off_nothing_is_compared(good):
+    result = train(Tracking(50), init=good, **SPOILED, **QUIET)
+    assert result.baselines == {}
+    assert cost(load("run/policy.npz")) == cost(result.policy) > 10 * cost(good)
+
+
+def test_a_better_policy_is_handed_back_and_compared_with_its_start(capsys):
+    poor = train(Mimic, steps=20, **QUIET).policy
+    result = train(Mimic, init=poor, steps=600)
+    assert result.score == pytest.approx(np.mean(evaluate(result.folder, Mimic)))
+    assert "Clearly better than the starting policy" in capsys.readouterr().out
+    assert result.warnings == []

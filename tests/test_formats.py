@@ -115,7 +115,7 @@ def test_a_saved_run_resumes_without_collapsing(run):
     result = train(resume="run", steps=expected["steps"] + 3000)
     new_updates = 3000 * result.policy.settings.updates_per_step
     assert result.policy.updates == expected["updates"] + new_updates
-    gain = abs(expected["score"] - result.baselines["random"].mean)
+    gain = abs(expected["score"] - result.baselines["mid-range"].mean)
     assert result.score > expected["score"] - gain / 5
 
 

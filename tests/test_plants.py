@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ddpg_tools
-from bench import suite
+from bench import suite, wide
 from bench.grid import Model
 from bench.plants import MASS, PLANTS, Plant, cost_ratio, random_plant
 from ddpg_np import Agent, Settings, interact
@@ -69,7 +69,8 @@ def test_whether_ending_is_good_follows_the_sign_of_the_users_own_rewards(reward
 
 
 def after_rewards(episodes):
-    agent = Agent(1, [-1], [1], Settings(steps=10_000, warmup=sum(map(len, episodes))))
+    warmup = sum(map(len, episodes))
+    agent = Agent(1, [-1], [1], Settings(steps=10_000, warmup=warmup, cap_rewards=False))
     for rewards in episodes:
         for t, r in enumerate(rewards, 1):
             agent.remember([t], [0], r, [t + 1], False, t == len(rewards))
@@ -96,6 +97,11 @@ def test_q_is_in_the_users_units_for_every_action():
     assert [agent.q([0], [a]) for a in (-0.8, 0.4)] == pytest.approx([-0.8, -0.4], abs=0.05)
     row = Journal().add_row(agent, None)
     assert row["mean_q"] == pytest.approx(agent.replay.r.mean(), abs=0.08)
+
+
+def test_twelve_rooms_are_heated_far_better_than_by_a_constant():
+    rooms = wide.rooms(12)
+    assert cost_ratio(learn(rooms, 4000).act, rooms, 5) < cost_ratio(lambda s: 0 * s, rooms, 5) / 2
 
 
 @pytest.mark.parametrize(("name", "most"), [("orders", 25), ("dock", 10), ("late", 15)])

@@ -40,6 +40,12 @@ def test_a_variable_for_another_blas_does_not_lift_the_limit():
     assert output_of("-c", script, "variable").splitlines()[1].startswith("1 ")
 
 
+@pytest.mark.parametrize("variable", ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"])
+def test_a_variable_that_is_set_after_numpy_has_loaded_is_obeyed(variable):
+    script = THREADS.replace("def show", f"os.environ['{variable}'] = '1'\ndef show")
+    assert output_of("-c", script, "none").splitlines()[1].startswith("1 ")
+
+
 def test_a_blas_that_the_environment_loads_is_held_to_one_thread_too():
     Path("own.py").write_text(
         "import ctypes, shutil, threadpoolctl\nfrom tests.envs import Toy\n"
@@ -106,5 +112,5 @@ def test_a_limit_on_address_space_gets_one_line():
 
     flags = "--steps", "1e8", "--buffer-size", "1e8"
     _, err = python(ROOT / "train.py", *flags, preexec_fn=limit).communicate()
-    assert err.startswith("error: this run needs 4.0 GB")
+    assert err.startswith("error: this run needs 5.2 GB")
     assert err.count("\n") == 1

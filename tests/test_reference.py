@@ -24,16 +24,17 @@ def experience():
         states = rng.normal([50, 0], [10, 0.1], (9, 2))
         for t in range(8):
             ends = t == 7 and episode % 2 == 0, t == 7 and episode % 2 == 1
-            a = (LOW + HIGH) / 2 + (HIGH - LOW) / 2 * rng.normal(0, 0.2, 2)  # the actor gives 0
+            a = (LOW + HIGH) / 2 + (HIGH - LOW) / 2 * rng.normal(0, 0.14, 2)  # the actor gives 0
             steps.append((states[t], a, rng.normal(20, 7), states[t + 1], *ends))
     return steps
 
 
-def forward(weights, sizes, x):
+def forward(weights, sizes, x, smooth=False):
     """A multilayer perceptron's last linear output."""
     for layer, n_out in enumerate(sizes):
         matrix, weights = np.split(weights, [n_out * (len(x) + 1)])
-        x = np.maximum(x, 0) if layer else x
+        if layer:
+            x = np.where(x > 0, x, np.expm1(x) if smooth and layer == 1 else 0)
         x = matrix.reshape(n_out, -1) @ np.append(x, 1.0)
     return x
 
@@ -66,7 +67,7 @@ def slow_update(agent, steps, actor_moves):
         return forward(theta, [*c.hidden, 2], seen(s))
 
     def z(w, s, a):
-        return forward(w, [*c.critic_hidden, 1], np.append(seen(s), a))[0]
+        return forward(w, [*c.critic_hidden, 1], np.append(seen(s), a), smooth=True)[0]
 
     def q(z):
         return centre + unit * (z if z > 0 else math.sinh(z))
@@ -78,7 +79,7 @@ def slow_update(agent, steps, actor_moves):
     for row in rows:
         y, k = 0, 0
         for step in steps[row : row + 3]:
-            if k and np.sqrt(np.mean(unit_action(step) ** 2)) > 0.2:
+            if k and np.linalg.norm(unit_action(step)) > 0.2:
                 break
             _, _, r, s2, terminated, truncated = step
             y, k = y + c.gamma**k * r, k + 1

@@ -94,11 +94,11 @@ def test_returns_stop_at_a_termination_and_go_on_past_a_time_limit_in_a_full_rin
     assert_allclose(discounted_returns(agent.replay, rewards, rows, 0.5), expected)
 
 
-def test_every_fourth_row_moves_back_to_its_episodes_start_in_a_full_ring_too():
+def test_an_episodes_start_is_found_in_a_full_ring_too():
     agent = Agent(1, [-1], [1], Settings(buffer_size=6))
     for t in range(8):
         agent.remember([t], [0], 0, [t + 1], False, t == 3)
-    assert agent.replay.s[agent.replay.with_starts(np.ones(5, int)), 0].tolist() == [4, 7, 7, 7, 4]
+    assert agent.replay.s[agent.replay.episode_starts(np.array([0, 1, 5])), 0].tolist() == [4, 4, 4]
 
 
 def test_the_buffer_is_no_larger_than_the_run_can_fill():

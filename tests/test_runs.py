@@ -15,9 +15,9 @@ from gymnasium.spaces import Box
 import ddpg_tools
 from ddpg_np import load
 from ddpg_tools import folder
+from ddpg_tools.archive import Archive
 from ddpg_tools.errors import DDPGError
 from ddpg_tools.process import locked
-from ddpg_tools.run import Run
 from tests.envs import ROOT, Toy, output_of, python, train
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
@@ -170,7 +170,7 @@ def test_checkpoints_follow_the_clock_even_in_an_endless_episode(
 
 def test_slow_writes_do_not_put_checkpoints_over_a_minute_apart(monkeypatch):
     written, env = [], Toy(length=0)  # a step takes 2 seconds, and a checkpoint 10
-    monkeypatch.setattr(Run, "save_checkpoint", lambda run: written.append(run.agent.steps))
+    monkeypatch.setattr(Archive, "save_checkpoint", lambda x, state: written.append(x.agent.steps))
     monkeypatch.setattr(time, "monotonic", lambda: 2 * len(env.received) + 10 * len(written))
     train(env, steps=120, eval_every=0)
     assert 2 * max(np.diff(written)) == 62
@@ -244,8 +244,34 @@ def test_a_text_file_that_is_held_open_costs_a_resume_only_a_warning(monkeypatch
 def test_one_signal_stops_an_evaluation():
     env = Toy(reward=lambda env: (len(env.received) == 62 and signal.raise_signal(2)) or 1)
     with pytest.raises(KeyboardInterrupt):
-        train(env, out="run")
+        train(env, out="run", eval_every=999)
     assert (len(env.received), load("run/checkpoint.npz").steps) == (62, 60)
+
+
+def failing_writes(monkeypatch, fails):
+    """Make a file's write fail whenever `fails(its name)`."""
+    replace = Path.replace
+
+    def write(self, target):
+        if fails(target.name):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return replace(self, target)
+
+    monkeypatch.setattr(Path, "replace", write)
+
+
+@pytest.mark.parametrize("failing", ["checkpoint.npz", "policy.npz"])
+def test_a_last_write_that_fails_is_a_warning_and_the_policy_is_returned(monkeypatch, failing):
+    failing_writes(monkeypatch, lambda name: name == failing and env.received)
+    result = train(env := Toy())
+    assert (result.score, result.policy.steps) == (5, 60)
+    assert f"{failing}: No space left" in result.warnings[0]
+
+
+def test_the_best_policy_is_written_once_there_is_room(monkeypatch):
+    env = Toy(reward=lambda env: -len(env.received))  # so the first score is the best
+    failing_writes(monkeypatch, lambda name: name == "best.npz" and len(env.received) < 50)
+    assert load(train(env, eval_every=20).folder / "best.npz").steps == 20
 
 
 def test_a_full_disk_leaves_the_previous_files_whole(monkeypatch):

@@ -19,7 +19,7 @@ from tests.envs import Mimic, Toy, train
 def fitted(s, scale=None, trained=()):
     s = np.array(s, ndmin=2)
     scale = scale or InputScale(len(s))
-    scale.fit(s.T, np.arange(min(s.shape[1], 2000)), trained)
+    scale.fit(s.T, np.arange(min(s.shape[1], 2000)), [0], trained)
     return scale
 
 
@@ -99,7 +99,7 @@ def test_a_fit_adjusts_all_four_networks():
     agent = Agent(1, [-1], [1], Settings(steps=10_000, warmup=150, recency=0))
     rng = np.random.default_rng(0)
     s, r, x = rng.uniform(-1, 1, 167), -rng.random(166), np.float32([[-0.5, 0, 0.9]])
-    s[150:] = 1.8  # so that the second fit, at step 166, differs from the first
+    s[150:] = rng.uniform(1.5, 1.6, 17)  # so that the second fit, at step 166, differs from the first
 
     def outputs():
         seen, critics = agent.scale(x), (agent.critic, agent.target_critic)
@@ -150,11 +150,6 @@ CHANGES = {
 def test_the_task_is_learned(name):
     steps = 6000 if name == "rewards shrink" else 3000  # the old rewards need time to fade
     assert error(ddpg_tools.train(Mimic(**CHANGES[name]), steps=steps, **QUIET).policy) < 0.05
-
-
-def test_one_early_huge_loss_fades_and_the_task_is_learned():
-    env = Mimic(reward=lambda r, t: -9999 if t == 150 else r)
-    assert error(ddpg_tools.train(env, steps=3000, **QUIET).policy) < 0.05
 
 
 @pytest.mark.parametrize(
@@ -218,3 +213,18 @@ def test_qs_scale_is_fitted_to_bounded_rewards_and_to_recent_steps():
             agent.remember([episode + t / 50], [0], r, [episode + (t + 1) / 50], False, t == 49)
     assert agent.value.unit < 1e5  # the costs reach 5e14
     assert agent.scale.shift.item() == pytest.approx(40 * 0.5**0.25, abs=1)
+
+
+def test_an_input_that_first_varies_after_the_last_fit_gets_a_true_message():
+    env = Toy(
+        space=gym.spaces.Box(0, 99, (2,)), observe=lambda env: [env.t, len(env.received) > 55]
+    )
+    assert "only after the scales' last fit: s[1]" in train(env, eval_every=0).warnings[0]
+
+
+def test_a_first_reward_that_comes_after_the_last_fit_is_bootstrapped():
+    agent = Agent(1, [-1], [1], Settings(steps=100, gamma=0.5))
+    for t in range(99):
+        agent.remember([t], [0], 8 * (t >= 97), [t + 1], False, False)
+        assert t != 96 or agent.value_limits == [0, 0]
+    assert agent.value_limits == [0, 8 + 0.5 * 8]

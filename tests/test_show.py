@@ -235,3 +235,45 @@ def test_a_figure_stays_put_when_the_environment_changes_the_directory(tmp_path)
     (elsewhere := tmp_path / "elsewhere").mkdir()
     ddpg_tools.plot(train(Toy).folder, "run.png", lambda: os.chdir(elsewhere) or Toy())
     assert (tmp_path / "run.png").exists()
+
+
+def half(s):
+    return 0.5
+
+
+def test_a_baseline_is_scored_beside_the_runs_on_the_same_episodes(call):
+    train(out="run")
+    flags = "--episodes", 6, "--start", 2, "--baseline", f"{__name__}:half"
+    *table, first, second = call(main, "run", "run/best.npz", *flags)[1].splitlines()
+    expected = np.mean(ddpg_tools.evaluate(half, "Pendulum-v1", 8)[2:])
+    assert [cell.strip() for cell in table[-1].split("|")[1:4:2]] == [
+        "your baseline",
+        f"{expected:.5g}",
+    ]
+    assert len(table) == 5
+    assert all(f"your baseline ({expected:.5g}), on the same starts" in x for x in (first, second))
+
+
+def test_a_set_point_that_differs_only_between_episodes_is_drawn():
+    def observe(env):
+        env.target = env.target if env.t else env.np_random.random()
+        return [env.t, env.target, 7]
+
+    env = Toy(space=Box(0, 9, (3,)), observe=observe)
+    (run := SavedRun(train(env).folder, env)).play(1, keep=1)
+    _, _, strips = plots.episode_panels(run, [])[0]
+    assert strips == [["s[0]"], ["s[1]"]]
+
+
+class AlwaysDrawn(Drawn):
+    render_mode = "rgb_array"
+
+    def __init__(self):
+        super().__init__([3], "rgb_array")
+
+
+def test_a_gif_of_a_class_that_fixes_its_render_mode(call):
+    pytest.importorskip("PIL")
+    train(AlwaysDrawn, out="run")
+    assert call(main, "run", "--gif", "a.gif")[0] == 0
+    assert Path("a.gif").read_bytes().startswith(b"GIF")

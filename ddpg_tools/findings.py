@@ -1,0 +1,116 @@
+"""The warnings that a run ends with. Each states something that the run observed."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ddpg_np import Agent
+from ddpg_tools import verdict
+from ddpg_tools.baselines import described
+from ddpg_tools.environment import Environment, input_names
+from ddpg_tools.journal import Journal
+from ddpg_tools.scoring import CUT_SHORT, Score
+
+_HERE = Path(__file__).resolve().parent  # the wheel has the docs inside this package
+ADVICE = (_HERE if (_HERE / "docs").is_dir() else _HERE.parent) / "docs" / "diagnosing.md"
+MOST_LISTED = 20
+
+
+def warnings(agent: Agent, env: Environment, journal: Journal) -> Iterator[str]:
+    names = input_names(env.space)
+    yield from about_inputs(agent, names)
+    yield from about_capped_rewards(agent)
+    if agent.fine_tuning.actor_share == 0:
+        yield (
+            "the actor did not learn: one episode shows too little of the task to fine-tune on. "
+            "Take more steps, or shorter episodes"
+        )
+    if not (journal.final and (score := journal.handed_back)):
+        return
+    yield from journal.failures
+    yield from about_starts(agent, score, journal.baselines)
+    if score.cut_short:
+        yield CUT_SHORT
+    if journal.replayed_inputs:
+        yield (
+            "the scored episodes replay data that the policy trained on, in "
+            f"{listed([names[i] for i in journal.replayed_inputs])}. The score may come from "
+            "memorising it. To score on held-out data, pass eval_env, or --eval-env"
+        )
+    if journal.start_is_better:
+        yield (
+            f"the fine-tuned policy scored {journal.final.mean:.5g}, below the starting policy's "
+            f"{score.mean:.5g}. So the starting policy is the result, and is in policy.npz. "
+            "The fine-tuned one is in checkpoint.npz"
+        )
+    yield from about_the_outcome(agent, score, journal.rivals)
+
+
+def listed(items: Sequence[str]) -> str:
+    more = f" and {len(items) - MOST_LISTED} more" if len(items) > MOST_LISTED else ""
+    return ", ".join(items[:MOST_LISTED]) + more
+
+
+def about_inputs(agent: Agent, names: list[str]) -> Iterator[str]:
+    gain, shift = agent.scale.gain[:, 0], agent.scale.shift[:, 0]
+    ignored = (gain == 0) & agent.scale.fitted
+    varied = np.zeros_like(ignored)
+    for i in np.flatnonzero(ignored):
+        varied[i] = np.any(agent.replay.s[: len(agent.replay), i] != shift[i])
+    problems = {
+        "are ignored, as they did not vary in their first 7 digits": ignored & ~varied,
+        "are ignored, as they varied only once, or only after the scales' last fit": varied,
+        "vary only in their 7th digit, so subtract the offset": np.abs(shift) * gain > 1e6,
+    }
+    for problem, which in problems.items():
+        if found := [f"{names[i]} (at {shift[i]:.7g})" for i in np.flatnonzero(which)]:
+            yield f"these inputs {problem}: {listed(found)}"
+
+
+def about_capped_rewards(agent: Agent) -> Iterator[str]:
+    replay = agent.replay
+    steps = np.arange(replay.added - len(replay), replay.added)  # counted from 0
+    rows = steps % len(replay)
+    capped = replay.capped_r[rows, 0] != replay.r[rows, 0]
+    capped &= agent.runaways.weights(replay, rows) == 1  # a runaway hardly counts in any case
+    if found := [
+        f"step {step + 1} ({replay.r.item(row):.5g}, capped at {replay.capped_r.item(row):.5g})"
+        for step, row in zip(steps[capped], rows[capped], strict=True)
+    ]:
+        yield (
+            f"these rewards were capped, as they are far beyond all others: {listed(found)}. "
+            f"If they are real, the policy underrates them. See {ADVICE}"
+        )
+
+
+def about_starts(agent: Agent, score: Score, baselines: dict[str, Score]) -> Iterator[str]:
+    if not verdict.same_starts(score, baselines):
+        yield (
+            "the same seed gave different starts, so scores cannot be repeated. If the "
+            "environment draws from self.np_random, its reset must call super().reset(seed=seed)"
+        )
+    replay = agent.replay
+    trained_from = replay.s[np.flatnonzero(replay.age[: len(replay)] == 0)]
+    identical = len(score.starts) > 1 and len({*score.starts}) == len({*score.returns}) == 1
+    if identical and (trained_from != trained_from[:1]).any():
+        yield (
+            "every scored episode was the same, though training's starts vary. Each is scored from "
+            "its own reset(seed=...), so let that seed choose the scenario, from self.np_random"
+        )
+
+
+def about_the_outcome(agent: Agent, score: Score, rivals: dict[str, Score]) -> Iterator[str]:
+    better, too_close = verdict.unbeaten(score, rivals)
+    # Holding level with the starting policy is no fault. Nor is winning all of too few episodes.
+    too_close = [name for name in too_close if name != "start"]
+    if len(score.returns) < verdict.FEWEST_EPISODES:
+        too_close = [name for name in too_close if rivals[name].mean >= score.mean]
+    if not (better or too_close):
+        return
+    outcome = "clearly worse" if better else "not clearly better"
+    line = f"the policy is {outcome} than {' or '.join(map(described, better or too_close))}. "
+    size = len(agent.replay)
+    if np.ptp(agent.replay.r[:size]) == 0 and not agent.replay.terminated[:size].any():
+        line += "The reward never varied. "
+    yield f"{line}See {ADVICE}"

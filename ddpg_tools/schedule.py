@@ -1,0 +1,68 @@
+"""When a run scores its policy, and how many steps of the environment that will take."""
+
+import math
+
+from ddpg_tools.config import Config
+from ddpg_tools.scoring import EPISODES, FEWEST_STEPS, MOST_STEPS
+
+EPISODES_BETWEEN_SCORES = 40  # by default, at least this many training episodes separate two scores
+# To say whether the score is still rising, a run needs one from between these shares of its steps.
+EARLIEST, LATEST = 0.4, 0.85
+LAST_CHANCE = 0.6  # a run that has no such score yet is scored from here on
+
+
+def tenths(config: Config, earlier: int, step: int) -> int:
+    """How many tenths of the run have ended between the two steps."""
+    tenth = max(1, config.steps // 10)
+    return step // tenth - earlier // tenth
+
+
+def due_by_default(config: Config, step: int, scored_at: int, episodes_since: int) -> bool:
+    """Whether to score at `step`, which ends the first episode after a tenth of the run."""
+    if episodes_since >= EPISODES_BETWEEN_SCORES:
+        return True
+    return scored_at < EARLIEST * config.steps and LAST_CHANCE <= step / config.steps <= LATEST
+
+
+def scores_in_training(config: Config, first_step: int, length: int) -> int:
+    """How many scores come before the final one, if every episode has this length."""
+    last_end = (config.steps - 1) // length * length
+    if every := config.eval_every:
+        return max(0, min(last_end // x - first_step // x for x in (every, length)))
+    if every == 0:
+        return 0
+    count, scored_at = 0, first_step
+    tenth = max(1, config.steps // 10)
+    ends = {math.ceil(step / length) * length for step in range(tenth, config.steps, tenth)}
+    for step in sorted(end for end in ends if first_step < end <= last_end):
+        if due_by_default(config, step, scored_at, (step - scored_at) // length):
+            count += 1
+            scored_at = step
+    return count
+
+
+def plan(config: Config, first_step: int, length: int, controllers: int) -> str:
+    """The steps that are left. The final score has this many `controllers`, with the policy.
+
+    `length` is an episode's, or 0 if that is not yet known.
+    """
+    training = config.steps - first_step
+    if not config.scores_at_the_end:
+        controllers = 0
+    if not config.scores_at_all:
+        return f"It will take {training:,} steps of the environment, and none to score"
+    final_episodes = config.final_episodes or config.eval_episodes
+    if not length:
+        return (
+            f"It will take {training:,} steps to train, and at least "
+            f"{controllers * (final_episodes or EPISODES)} episodes to score. "
+            "The total follows when the first episode has ended"
+        )
+    usual = min(EPISODES, math.ceil(MOST_STEPS / length))
+    final = final_episodes or max(usual, math.ceil(FEWEST_STEPS / length))
+    in_training = scores_in_training(config, first_step, length) * (config.eval_episodes or usual)
+    scoring = length * (in_training + controllers * final)
+    return (
+        f"It will take {training + scoring:,} steps of the environment, if episodes last "
+        f"{length:,}: {training:,} to train and {scoring:,} to score"
+    )
