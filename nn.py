@@ -19,19 +19,19 @@ Array = NDArray[Any]
 
 
 class Layer:
-    """One differentiable step from x to y."""
+    """One differentiable step from x to z."""
 
     params: Sequence[Array] = ()
 
     def forward(self, x: Array) -> tuple[Array, Any]:
-        """Return y and the tape."""
+        """Return z and the tape."""
         raise NotImplementedError
 
-    def backward(self, tape: Any, dy: Array) -> Array:
+    def backward(self, tape: Any, dz: Array) -> Array:
         """Return dx."""
         raise NotImplementedError
 
-    def param_gradients(self, tape: Any, dy: Array) -> Sequence[Array]:
+    def param_gradients(self, tape: Any, dz: Array) -> Sequence[Array]:
         """Return ∂L/∂p for each p in `params`."""
         return ()
 
@@ -40,9 +40,9 @@ class Layer:
 
 
 class Dense(Layer):
-    """y = Wx, where x gains a last row of ones, so that W's last column is the bias.
+    """z = Wx, where x gains a last row of ones, so that W's last column is the bias.
 
-    From yᵢₖ = Σⱼ Wᵢⱼ xⱼₖ come dx = Wᵀ dy and dW = dy xᵀ, which sums over the batch.
+    From zᵢₖ = Σⱼ Wᵢⱼ xⱼₖ come dx = Wᵀ dz and dW = dz xᵀ, which sums over the batch.
     """
 
     def __init__(
@@ -57,69 +57,69 @@ class Dense(Layer):
         x = np.concatenate((x, constant(1, (1, x.shape[1]), x.dtype)))
         return W.dot(x), x  # `dot`, because `@` is several times slower on thin matrices
 
-    def backward(self, x: Array, dy: Array) -> Array:
+    def backward(self, x: Array, dz: Array) -> Array:
         (W,) = self.params
-        return W.T.dot(dy)[:-1]  # without the row of ones
+        return W.T.dot(dz)[:-1]  # without the row of ones
 
-    def param_gradients(self, x: Array, dy: Array) -> Sequence[Array]:
-        return [dy.dot(x.T)]
+    def param_gradients(self, x: Array, dz: Array) -> Sequence[Array]:
+        return [dz.dot(x.T)]
 
 
 class ReLU(Layer):
-    """y = max(x, 0), so dx = dy where y > 0, and 0 elsewhere."""
+    """z = max(x, 0), so dx = dz where z > 0, and 0 elsewhere."""
 
     def forward(self, x: Array) -> tuple[Array, Array]:
-        y = np.maximum(x, constant(0, x.shape, x.dtype))
-        return y, y
+        z = np.maximum(x, constant(0, x.shape, x.dtype))
+        return z, z
 
-    def backward(self, y: Array, dy: Array) -> Array:
-        dx = (y > 0).astype(dy.dtype)  # multiplying by booleans is slower
-        dx *= dy
+    def backward(self, z: Array, dz: Array) -> Array:
+        dx = (z > 0).astype(dz.dtype)  # multiplying by booleans is slower
+        dx *= dz
         return dx
 
 
 class Tanh(Layer):
-    """y = tanh(x), so dx = dy (1 − y²)."""
+    """z = tanh(x), so dx = dz (1 − z²)."""
 
     def forward(self, x: Array) -> tuple[Array, Array]:
         return np.tanh(x), x
 
-    def backward(self, x: Array, dy: Array) -> Array:
-        return dy * (1 - np.tanh(x) ** 2)
+    def backward(self, x: Array, dz: Array) -> Array:
+        return dz * (1 - np.tanh(x) ** 2)
 
 
 class ELU(Layer):
-    """y = x where x > 0, and eˣ − 1 elsewhere (Clevert et al., 2016). Plain DDPG does not use it.
+    """z = x where x > 0, and eˣ − 1 elsewhere (Clevert et al., 2016). Plain DDPG does not use it.
 
-    The two slopes are 1 and eˣ, which meet at x = 0. So dx = dy exp(min(x, 0)), with no jump.
+    The two slopes are 1 and eˣ, which meet at x = 0. So dx = dz exp(min(x, 0)), with no jump.
     """
 
     def forward(self, x: Array) -> tuple[Array, Array]:
         slope = np.exp(np.minimum(x, constant(0, x.shape, x.dtype)))
         return np.maximum(x, slope - 1), slope  # below 0, eˣ − 1 is the larger of the two
 
-    def backward(self, slope: Array, dy: Array) -> Array:
-        return dy * slope
+    def backward(self, slope: Array, dz: Array) -> Array:
+        return dz * slope
 
 
 class LayerNorm(Layer):
-    """y = (x − mean x) / σ within each example, for that example's standard deviation σ.
+    """z = (x − mean x) / σ within each example, for that example's standard deviation σ.
 
-    x reaches y directly, through the mean and through σ, so dx = (dy − mean dy − y mean(dy y)) / σ.
+    x reaches z directly, through the mean and through σ, so dx = (dz − mean dz − z mean(dz z)) / σ.
     """
 
     def forward(self, x: Array) -> tuple[Array, tuple[Array, Array]]:
         mean = averager(len(x), x.dtype)
-        y = x - mean(x)
-        sigma = np.sqrt(mean(y * y) + 1e-5)
-        y /= sigma
-        return y, (y, sigma)
+        z = x - mean(x)
+        sigma = np.sqrt(mean(z * z) + 1e-5)
+        z /= sigma
+        return z, (z, sigma)
 
-    def backward(self, tape: tuple[Array, Array], dy: Array) -> Array:
-        y, sigma = tape
-        mean = averager(len(y), y.dtype)
-        dx = dy - mean(dy)
-        dx -= y * mean(dy * y)
+    def backward(self, tape: tuple[Array, Array], dz: Array) -> Array:
+        z, sigma = tape
+        mean = averager(len(z), z.dtype)
+        dx = dz - mean(dz)
+        dx -= z * mean(dz * z)
         dx /= sigma
         return dx
 
@@ -156,22 +156,22 @@ class Network:
             tapes.append(tape)
         return x, tapes
 
-    def input_gradient(self, tapes: list[Any], dy: Array, first_row: int = 0) -> Array:
+    def input_gradient(self, tapes: list[Any], dz: Array, first_row: int = 0) -> Array:
         """∂L/∂x, from row `first_row` on: the chain rule, from the last layer back to the first."""
         for i in reversed(range(1, len(tapes))):
-            dy = self.layers[i].backward(tapes[i], dy)
+            dz = self.layers[i].backward(tapes[i], dz)
         first = self.layers[0]
-        if type(first) is Dense:  # for speed: its dx = Wᵀ dy, in the wanted rows alone
-            return first.params[0][:, first_row:-1].T.dot(dy)
-        return first.backward(tapes[0], dy)[first_row:]
+        if type(first) is Dense:  # for speed: its dx = Wᵀ dz, in the wanted rows alone
+            return first.params[0][:, first_row:-1].T.dot(dz)
+        return first.backward(tapes[0], dz)[first_row:]
 
-    def param_gradient(self, tapes: list[Any], dy: Array) -> Array:
+    def param_gradient(self, tapes: list[Any], dz: Array) -> Array:
         """∂L/∂params: the same walk, collecting each layer's share on the way."""
         grads: list[Array] = []
         for i in reversed(range(len(tapes))):
-            grads[:0] = self.layers[i].param_gradients(tapes[i], dy)
+            grads[:0] = self.layers[i].param_gradients(tapes[i], dz)
             if i > 0:  # nobody needs the first layer's dx
-                dy = self.layers[i].backward(tapes[i], dy)
+                dz = self.layers[i].backward(tapes[i], dz)
         return flatten(grads)
 
 

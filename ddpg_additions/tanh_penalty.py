@@ -16,8 +16,8 @@ class PenalisedActor(Network):
         self.params = actor.params
         self.weight = weight
 
-    def param_gradient(self, tapes: list[Any], dy: Array) -> Array:
+    def param_gradient(self, tapes: list[Any], dz: Array) -> Array:
         *earlier_tapes, u = tapes  # the last layer is Tanh, whose tape is its input
         m = u.shape[1]
-        du = self.layers[-1].backward(u, dy) + 2 * self.weight / m * u
+        du = self.layers[-1].backward(u, dz) + 2 * self.weight / m * u
         return super().param_gradient(earlier_tapes, du)

@@ -73,10 +73,10 @@ class ScaledCritic(Network):
         z, tapes = super().forward(x)
         return self.scale.q(z), [*tapes, z]
 
-    def param_gradient(self, tapes: list[Any], dy: Array) -> Array:
+    def param_gradient(self, tapes: list[Any], dq: Array) -> Array:
         *layer_tapes, z = tapes
         # The chain rule multiplies by dQ/dz, and the loss divides by its square.
-        dz = self.weights * dy / self.scale.slope(z)
+        dz = self.weights * dq / self.scale.slope(z)
         limit = 2 / z.size * LARGEST_ERROR
         return super().param_gradient(layer_tapes, dz.clip(-limit, limit).astype(z.dtype))
 

@@ -14,7 +14,7 @@ from ddpg_io import DDPGError, PathLike, replacing
 from ddpg_np import Step
 from ddpg_tools.environment import Environment
 from ddpg_tools.saved import SavedRun
-from ddpg_tools.scoring import play
+from ddpg_tools.scoring import Controller, play
 
 SIDE, MOST_FRAMES = 320, 1000  # pixels and frames at most, which bounds the memory and the file
 
@@ -59,22 +59,21 @@ def rendering(run: SavedRun, *modes: str) -> Environment:
     return run.environment(render_mode=usable[0])
 
 
-def save_gif(run: SavedRun, path: PathLike, episode: int) -> None:
+def save_gif(controller: Controller, env: Environment, path: PathLike, episode: int = 0) -> None:
     from PIL import Image
 
-    with closing(rendering(run, "rgb_array")) as env:
-        source, frames, steps = Frames(env), [], itertools.count()
-        fps = source.metadata["render_fps"]
-        every = math.ceil(fps / 50)  # viewers slow down a GIF that is over 50 frames a second
+    source, frames, steps = Frames(env), [], itertools.count()
+    fps = source.metadata["render_fps"]
+    every = math.ceil(fps / 50)  # viewers slow down a GIF that is over 50 frames a second
 
-        def draw(episode: int, step: Step) -> bool:
-            if next(steps) % every == 0:
-                image = Image.fromarray(source.render())
-                image.thumbnail((SIDE, SIDE))
-                frames.append(image.quantize(32))
-            return len(frames) == MOST_FRAMES
+    def draw(episode: int, step: Step) -> bool:
+        if next(steps) % every == 0:
+            image = Image.fromarray(source.render())
+            image.thumbnail((SIDE, SIDE))
+            frames.append(image.quantize(32))
+        return len(frames) == MOST_FRAMES
 
-        play(run.policy, env, 1, episode, draw)
+    play(controller, env, 1, episode, draw)
     # A GIF counts in hundredths of a second. Rounding each frame's end keeps the pace true.
     times = np.diff(10 * np.round(np.arange(len(frames) + 1) * 100 * every / fps)).tolist()
     options = {"append_images": frames[1:], "duration": times if frames[1:] else times[0]}

@@ -1,5 +1,6 @@
 """Evaluate saved runs without noise, and draw what they learned."""
 
+from contextlib import closing
 from math import isnan
 from pathlib import Path
 from statistics import fmean, median
@@ -101,7 +102,8 @@ def show() -> None:
         save_figure(plots.overview(runs, args.inputs), plot)
         print(f"Saved {args.plot}")
     if args.gif:
-        movie.save_gif(runs[0], gif, args.start)
+        with closing(movie.rendering(runs[0], "rgb_array")) as env:
+            movie.save_gif(runs[0].policy, env, gif, args.start)
     if args.watch:
         movie.watch(runs[0], args.start)
 

@@ -16,11 +16,12 @@ from ddpg_tools.cli import Parser, positive
 from ddpg_tools.display import print_table
 from ddpg_tools.errors import report_errors
 from ddpg_tools.scoring import FIRST_SEED
+from nn import Array
 
 
 class Balance(gym.Wrapper[Any, Any, Any, Any]):
-    def __init__(self) -> None:
-        super().__init__(gym.make("Pendulum-v1", max_episode_steps=20))
+    def __init__(self, render_mode: str | None = None) -> None:
+        super().__init__(gym.make("Pendulum-v1", max_episode_steps=20, render_mode=render_mode))
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         return self.env.reset(seed=seed, options={"x_init": 0.2, "y_init": 0.2})
@@ -30,9 +31,20 @@ class Balance(gym.Wrapper[Any, Any, Any, Any]):
         return s, 1.0, bool(s[0] < np.cos(0.4)), truncated, info
 
 
+def make_task(task: str, render_mode: str | None = None) -> tuple[gym.Env[Any, Any], float]:
+    """The environment, and its γ."""
+    if task == "balance":
+        return Balance(render_mode), 0.9
+    return gym.make("Pendulum-v1", render_mode=render_mode), 0.99
+
+
+def starting_states(env: gym.Env[Any, Any]) -> Array:
+    return np.array([env.reset(seed=FIRST_SEED + i)[0] for i in range(100)]).T
+
+
 def learn(task: str, steps: int, seed: int) -> tuple[float, float]:
     """The final noise-free return, and the critic's Q(s, μ(s)) averaged over 100 starts."""
-    env, gamma = (Balance(), 0.9) if task == "balance" else (gym.make("Pendulum-v1"), 0.99)
+    env, gamma = make_task(task)
     agent = DDPG(obs_dim=3, low=[-2], high=[2], gamma=gamma, seed=seed)
     s, _ = env.reset(seed=seed)
     for _ in range(steps):
@@ -41,7 +53,7 @@ def learn(task: str, steps: int, seed: int) -> tuple[float, float]:
         agent.remember(s, a, float(r), s2, terminated, truncated)
         agent.update()
         s = env.reset()[0] if terminated or truncated else s2
-    starts = np.array([env.reset(seed=FIRST_SEED + i)[0] for i in range(100)]).T
+    starts = starting_states(env)
     q = agent.critic(join(starts, agent.actor(starts)))
     return float(np.mean(evaluate(agent, env, episodes=10))), float(q.mean())
 

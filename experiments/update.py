@@ -31,17 +31,17 @@ def show(symbol: str, meaning: str, x: Array) -> None:
 def show_forward(network: Network, x: Array) -> tuple[Array, list[Any]]:
     show("x", "the network's input", out := x)
     for layer in network.layers:
-        show("out", f"forward, from {layer}", out := layer.forward(out)[0])
+        show("z", f"forward, from {layer}", out := layer.forward(out)[0])
     return network.forward(x)
 
 
-def show_backward(network: Network, tapes: list[Any], dy: Array) -> None:
+def show_backward(network: Network, tapes: list[Any], dz: Array) -> None:
     for layer, tape in zip(network.layers[::-1], tapes[::-1], strict=True):
-        show("dy", f"backward, into {layer}", dy)
-        for dW in layer.param_gradients(tape, dy):
-            show("dW", "dy xᵀ, where that layer's x has a last row of ones", dW)
-        dy = layer.backward(tape, dy)
-    show("dx", "at the network's input", dy)
+        show("dz", f"backward, into {layer}", dz)
+        for dW in layer.param_gradients(tape, dz):
+            show("dW", "dz xᵀ, where that layer's x has a last row of ones", dW)
+        dz = layer.backward(tape, dz)
+    show("dx", "at the network's input", dz)
 
 
 def networks() -> tuple[Network, Network]:
@@ -93,7 +93,7 @@ def update() -> tuple[list[Network], dict[str, Array]]:
 
     print("\n== Step 6. The actor, against the new critic")
     mu, tape = show_forward(actor, s)
-    print("\nThat is μ(s). It goes through the critic, and a dy of 1 comes back.")
+    print("\nThat is μ(s). It goes through the critic, and a dz of 1 comes back.")
     show_backward(critic, show_forward(critic, join(s, mu))[1], np.ones_like(mu))
     show("∇aQ", "at a = μ(s): the last row of that dx", slope := action_gradient(critic, s, mu))
     print("\nThe walk back through the actor starts from −∇aQ / m.")

@@ -1,6 +1,7 @@
 """Comparing a student's answer with the right one, and with the classic wrong ones."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,17 @@ def expect(
         named = [f"That looks like {name}." for name, x in mistakes.items() if same(got, x)]
         hint = ["Does it have a `return`?"] if got is None else named[:1]
         raise Wrong("\n".join([f"{what} is wrong.", *hint, "The example:", *lines]))
+
+
+@contextmanager
+def hint_on_failure(mistake: str, applies: Callable[[Exception], bool]) -> Iterator[None]:
+    """Name a mistake that is known by how the code failed, and not by what it returned."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, NotImplementedError) or not applies(error):
+            raise
+        raise Wrong(f"That looks like {mistake}.") from error
 
 
 def parts(what: str, got: Any, names: str) -> tuple[Any, Any]:

@@ -14,7 +14,8 @@ from homework.stages import Weights, mu, output
 from nn import Array
 
 STEPS, WARMUP, HIGH = 450, 150, 2.0  # of the scripted run, whose warm-up fills a batch
-PENDULUM_STEPS, PASS_MARK, TRIES = 10_000, -300, 3
+PENDULUM_STEPS, PENDULUM_WARMUP = 10_000, 1000
+PASS_MARK, TRIES = -300, 3
 
 
 class Scripted(gym.Env[Any, Any]):
@@ -69,13 +70,24 @@ def check_loop(student: Any) -> None:
     checked_run(student, np.full((3, 2), 0.99))  # these actions need the clip
 
 
+def result_of_update(student: Any) -> Any:
+    """What the student's `update` returns, such as a loss that their loop prints."""
+    rng = np.random.default_rng(0)
+    s, a, s2 = rng.uniform(-1, 1, (3, 2, student.BATCH_SIZE))
+    batch = student.Batch(s, a, s[:1], s2, 0 * s[:1])
+    try:
+        return student.update(student.new_agent(2, 2, rng), batch)
+    except Exception:  # stage 9 reports that, and the loop can be checked without it
+        return 0.0
+
+
 def checked_run(student: Any, wanted: Array) -> Array:
     """Run the loop with an actor that gives `wanted`, and return the actions after the warm-up."""
     env, replay, rng = Scripted(), student.Replay(), np.random.default_rng(0)
     agent = student.new_agent(2, 2, rng)
     teach(agent.actor, wanted)
     teach(agent.target_actor, -wanted)
-    with patch.object(student, "update") as update:
+    with patch.object(student, "update", return_value=result_of_update(student)) as update:
         student.train(env, agent, replay, STEPS, WARMUP, rng)
     if not len(env.log) == len(replay.rows) == STEPS:
         raise Wrong(f"Of {STEPS} steps, it took {len(env.log)} and stored {len(replay.rows)}.")
@@ -88,12 +100,20 @@ def checked_run(student: Any, wanted: Array) -> Array:
     if warming.min() > -0.5 or warming.max() < 0.5:
         span = f"{warming.min():.2f} to {warming.max():.2f}"
         raise Wrong(f"The warm-up's actions should span −1 to 1, but span {span}.")
+    if np.corrcoef(warming.T)[0, 1] > 0.5:
+        raise Wrong("In the warm-up, both elements of the action are the same. Draw d numbers.")
     return actions.reshape(-1, 3, 2)[WARMUP // 3 + 1 :]
 
 
 def check_exploration(wanted: Array, actions: Array, sigma: float) -> None:
     """`actions` is (episodes, steps, d). Each limit is at least five standard errors wide."""
     means = actions.mean(axis=0)
+    noise = (actions - means).reshape(-1, 2)
+    if abs(noise.std() / sigma - 1) > 0.25:  # first, because clipping wide noise shifts the mean
+        raise Wrong(
+            f"Expected noise with a standard deviation of {sigma}, and got {noise.std():.2f}.\n"
+            "Is it Gaussian, and multiplied by NOISE? Does `forward` get s as a column, s[:, None]?"
+        )
     if not np.allclose(means, wanted, atol=sigma / 2):
         mistakes = {
             "an actor without its tanh: act with squash=True": np.arctanh(wanted),
@@ -106,9 +126,6 @@ def check_exploration(wanted: Array, actions: Array, sigma: float) -> None:
             f"three steps, and got {means.round(2).tolist()}.\n"
             + (f"That looks like {named[0]}." if named else hint)
         )
-    noise = (actions - means).reshape(-1, 2)
-    if abs(noise.std() / sigma - 1) > 0.25:
-        raise Wrong(f"Expected noise with a deviation of {sigma}, and got {noise.std():.2f}.")
     if np.corrcoef(noise.T)[0, 1] > 0.5:
         raise Wrong("Both elements of the action get the same noise. Draw it with the shape (d,).")
 
@@ -144,7 +161,7 @@ def check_pendulum(student: Any) -> None:
         env, rng = gym.make("Pendulum-v1"), np.random.default_rng([seed, 1])
         env.reset(seed=seed)
         agent = student.new_agent(3, 1, rng)
-        student.train(env, agent, student.Replay(), PENDULUM_STEPS, 1000, rng)
+        student.train(env, agent, student.Replay(), PENDULUM_STEPS, PENDULUM_WARMUP, rng)
         score = fmean(evaluate(partial(torque, agent.actor), env))
         print(f"After {PENDULUM_STEPS} steps it scores {score:.0f}. The pass mark is {PASS_MARK}.")
         if score > PASS_MARK:

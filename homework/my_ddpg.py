@@ -1,12 +1,17 @@
-"""Write DDPG yourself, from sections 1 to 3 of docs/math.md. It is about 60 lines.
+"""Write DDPG yourself, from sections 1 to 4 of docs/math.md. It is about 60 lines.
 
 Install the project as the README says, since the checker needs it. Then replace each
 `raise NotImplementedError`, from the top down. After each, run this in the checkout:
 
     python -m homework.check
 
-Every array is a matrix with one column for each of the batch's m examples. For a scalar loss L,
-`dx` means ∂L/∂x and has the shape of x. Actions span −1 to 1, except as given to `env.step`.
+When every stage passes, this trains your code, and draws its learning curve and its pendulum:
+
+    python homework/my_ddpg.py
+
+A state has n numbers, and an action d. Every array is a matrix with one column for each of the
+batch's m examples. A layer maps x to z. For a scalar loss L, `dx` means ∂L/∂x and has the shape of
+x, and likewise `dz` and `dW`. Actions span −1 to 1, except as given to `env.step`.
 """
 
 from dataclasses import dataclass
@@ -83,11 +88,11 @@ def new_agent(n: int, d: int, rng: np.random.Generator) -> Agent:
 
 
 def dense(W: Array, x: Array) -> Array:
-    """y (outputs, m), from x (inputs, m). W is (outputs, inputs + 1), with the bias last."""
+    """z (outputs, m), from x (inputs, m). W is (outputs, inputs + 1), with the bias last."""
     raise NotImplementedError
 
 
-def dense_backward(W: Array, x: Array, dy: Array) -> tuple[Array, Array]:
+def dense_backward(W: Array, x: Array, dz: Array) -> tuple[Array, Array]:
     """(dW, dx). Every example uses W, so dW sums over the batch."""
     raise NotImplementedError
 
@@ -100,13 +105,13 @@ def relu(x: Array) -> Array:
     raise NotImplementedError
 
 
-def relu_backward(x: Array, dy: Array) -> Array:
+def relu_backward(x: Array, dz: Array) -> Array:
     """dx, where x was the input of `relu`."""
     raise NotImplementedError
 
 
-def tanh_backward(x: Array, dy: Array) -> Array:
-    """dx, where x was the input of `np.tanh`. Section 3's Y is its output, np.tanh(x)."""
+def tanh_backward(x: Array, dz: Array) -> Array:
+    """dx, where x was the input of `np.tanh`. Section 3's Z is its output, np.tanh(x)."""
     raise NotImplementedError
 
 
@@ -114,7 +119,7 @@ def tanh_backward(x: Array, dy: Array) -> Array:
 
 
 def forward(weights: Weights, x: Array, squash: bool) -> tuple[Array, Any]:
-    """(y, tape). ReLU follows each dense layer but the last, and tanh follows that if `squash`.
+    """(z, tape). ReLU follows each dense layer but the last, and tanh follows that if `squash`.
 
     The tape is yours to design: whatever `backward` will need, such as the input of each dense
     layer and of each activation.
@@ -122,8 +127,8 @@ def forward(weights: Weights, x: Array, squash: bool) -> tuple[Array, Any]:
     raise NotImplementedError
 
 
-def backward(weights: Weights, tape: Any, dy: Array, squash: bool) -> tuple[Weights, Array]:
-    """(dW for each layer, first layer first; dx). One layer's dx is the previous layer's dy."""
+def backward(weights: Weights, tape: Any, dz: Array, squash: bool) -> tuple[Weights, Array]:
+    """(dW for each layer, first layer first; dx). One layer's dx is the previous layer's dz."""
     raise NotImplementedError
 
 
@@ -201,3 +206,9 @@ def train(
     noise, with a standard deviation of NOISE, and the sum is clipped to −1 to 1.
     """
     raise NotImplementedError
+
+
+if __name__ == "__main__":
+    from homework.show import main
+
+    raise SystemExit(main())

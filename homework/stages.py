@@ -1,6 +1,8 @@
 """Stages 1 to 9. Each tries its smallest example first, and takes slopes by finite differences."""
 
+import inspect
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -8,7 +10,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from homework.compare import Wrong, expect, parts, same
+from homework.compare import expect, hint_on_failure, parts, same
 from nn import Array
 from replay import Batch
 from tests.gradcheck import central_differences
@@ -17,6 +19,7 @@ Weights = list[Array]
 SIZES = [(1, 1, 1), (1, 1, 2), (2, 2, 3), (3, 2, 5)]  # of a state, an action and a batch
 GAMMA, TAU, ACTOR_RATE, CRITIC_RATE = 0.9, 0.1, 0.1, 0.2
 BROADCAST = "an (m, m) broadcast: a column or a transposed array met a (1, m) row"
+SWAPPED = "a stacked above s: the critic's input is np.vstack([s, a])"
 
 
 class Example(NamedTuple):
@@ -75,11 +78,34 @@ def call(function: Callable[..., Any], *arguments: Any) -> Any:
     return function(*deepcopy(arguments))  # a student may change the arguments in place
 
 
-def gradient_mistakes(gradient: Weights, m: int, got: Any) -> dict[str, Any]:
+@contextmanager
+def watching_backward(student: Any) -> Iterator[None]:
+    """If the block fails, say whether the student's `backward` was given a dz of a wrong shape."""
+    backward, shapes = student.backward, []
+
+    def watched(*arguments: Any, **keywords: Any) -> Any:
+        given = inspect.signature(backward).bind(*arguments, **keywords).arguments
+        shapes.append(np.shape(list(given.values())[2]))
+        return backward(*arguments, **keywords)
+
+    def square(error: Exception) -> bool:
+        return any(len(shape) == 2 and shape[0] == shape[1] > 1 for shape in shapes)
+
+    scalar = "a single number as dz, where `backward` needs one for each example: np.ones_like(q)"
+    with (
+        hint_on_failure(scalar, lambda error: () in shapes),
+        hint_on_failure(f"{BROADCAST}, in the dz given to `backward`", square),
+        patch.object(student, "backward", watched),
+    ):
+        yield
+
+
+def gradient_mistakes(student: Any, gradient: Weights, m: int, got: Any) -> dict[str, Any]:
     factors = {
         "a wrong sign": -1,
         "a missing 1/m, where m is the number of columns": m,
         "a doubled 1/m": 1 / m,
+        "a division by BATCH_SIZE: m is this batch's own number of columns": m / student.BATCH_SIZE,
     }
     mistakes = {name: [k * x for x in gradient] for name, k in factors.items()}
     if isinstance(got, tuple) and got and same(got[0], gradient):
@@ -89,12 +115,24 @@ def gradient_mistakes(gradient: Weights, m: int, got: Any) -> dict[str, Any]:
 
 def check_dense(student: Any, e: Example) -> None:
     W, x = e.actor[0], e.batch.s
-    dy, m = numbers(np.random.default_rng(1), len(W), x.shape[1]), x.shape[1]
-    unbiased = {"a missing bias": W[:, :-1] @ x}
-    expect("dense", {"W": W, "x": x}, output([W], x), call(student.dense, W, x), unbiased)
-    dW, dx = slopes(lambda: np.sum(output([W], x) * dy), [W, x])
-    got = parts("dense_backward", call(student.dense_backward, W, x, dy), "dW and dx")
-    each = np.einsum("ik,jk->kij", dy, np.vstack([x, np.ones(m)]))
+    dz, m = numbers(np.random.default_rng(1), len(W), x.shape[1]), x.shape[1]
+    mistakes: dict[str, Any] = {
+        "a missing bias": W[:, :-1] @ x,
+        "the bias in W's first column, where it is in the last": W[:, 1:] @ x + W[:, :1],
+    }
+    if len(W) == m:
+        as_a_row = "the bias added as a row: W[:, -1] is flat, and W[:, -1:] is a column"
+        mistakes[as_a_row] = W[:, :-1] @ x + W[:, -1]
+    unmatched = (
+        "a product of matrices that do not fit, such as W @ x. W has one more column than x has "
+        "rows, for the bias. Add a row of ones to x, or split that column off"
+    )
+    with hint_on_failure(unmatched, lambda error: "matmul" in str(error) or "align" in str(error)):
+        z = call(student.dense, W, x)
+    expect("dense", {"W": W, "x": x}, output([W], x), z, mistakes)
+    dW, dx = slopes(lambda: np.sum(output([W], x) * dz), [W, x])
+    got = parts("dense_backward", call(student.dense_backward, W, x, dz), "dW and dx")
+    each = np.einsum("ik,jk->kij", dz, np.vstack([x, np.ones(m)]))
     mistakes = {
         "a transposed gradient": dW.T,
         "a gradient without the bias's column": dW[:, :-1],
@@ -104,56 +142,68 @@ def check_dense(student: Any, e: Example) -> None:
         "an unsummed gradient: the last example's alone": each[-1],
         "a mean over the batch, where the chain rule has a sum": dW / m,
     }
-    inputs = {"W": W, "x": x, "dy": dy}
+    inputs = {"W": W, "x": x, "dz": dz}
     expect("dense_backward's dW", inputs, dW, got[0], mistakes)
-    mistakes = {"a transposed gradient": dx.T, "a dx that kept the row of ones": W.T @ dy}
+    mistakes = {"a transposed gradient": dx.T, "a dx that kept the row of ones": W.T @ dz}
     expect("dense_backward's dx", inputs, dx, got[1], mistakes)
 
 
 def check_activations(student: Any, e: Example) -> None:
-    x, dy = 2 * e.batch.s, e.batch.s2
-    expect("relu", {"x": x}, np.maximum(x, 0), call(student.relu, x), {})
-    (dx,) = slopes(lambda: np.sum(np.maximum(x, 0) * dy), [x])
+    x, dz = 2 * e.batch.s, e.batch.s2
+    reduced = {"np.max, which reduces along an axis: use np.maximum": np.max(x, 0)}
+    expect("relu", {"x": x}, np.maximum(x, 0), call(student.relu, x), reduced)
+    (dx,) = slopes(lambda: np.sum(np.maximum(x, 0) * dz), [x])
     mistakes = {
-        "a slope that was not multiplied by dy": x > 0,
-        "a test of dy, not x": dy * (dy > 0),
+        "a slope that was not multiplied by dz": x > 0,
+        "a test of dz, not x": dz * (dz > 0),
     }
-    expect("relu_backward", {"x": x, "dy": dy}, dx, call(student.relu_backward, x, dy), mistakes)
-    (dx,) = slopes(lambda: np.sum(np.tanh(x) * dy), [x])
+    expect("relu_backward", {"x": x, "dz": dz}, dx, call(student.relu_backward, x, dz), mistakes)
+    (dx,) = slopes(lambda: np.sum(np.tanh(x) * dz), [x])
     mistakes = {
-        "1 − x², where the slope is 1 − y² for y = tanh x": dy * (1 - x**2),
-        "a slope that was not multiplied by dy": dx / dy,
+        "1 − x², where the slope is 1 − z² for z = tanh x": dz * (1 - x**2),
+        "a slope that was not multiplied by dz": dx / dz,
     }
-    expect("tanh_backward", {"x": x, "dy": dy}, dx, call(student.tanh_backward, x, dy), mistakes)
+    expect("tanh_backward", {"x": x, "dz": dz}, dx, call(student.tanh_backward, x, dz), mistakes)
+
+
+def gradient_without_relus(weights: Weights, x: Array, dz: Array) -> Weights:
+    """What `backward` gives if it forgets the ReLUs that `forward` applied."""
+    gradient: Weights = []
+    for i in reversed(range(len(weights))):
+        layers_input = np.maximum(output(weights[:i], x), 0) if i else x
+        gradient.insert(0, dz @ np.vstack([layers_input, np.ones(x.shape[1])]).T)
+        dz = weights[i][:, :-1].T @ dz
+    return gradient
 
 
 def check_network(student: Any, e: Example) -> None:
-    weights, x, dy = e.actor, e.batch.s, e.batch.a
-    linear = slopes(lambda: np.sum(output(weights, x) * dy), [*weights, x])
-    squashed = slopes(lambda: np.sum(mu(weights, x) * dy), [*weights, x])
-    dy_from_output = dy * (1 - np.tanh(mu(weights, x)) ** 2)
-    from_output = slopes(lambda: np.sum(output(weights, x) * dy_from_output), weights)
-    for squash, y, (*dW, dx) in (
+    weights, x, dz = e.actor, e.batch.s, e.batch.a
+    linear = slopes(lambda: np.sum(output(weights, x) * dz), [*weights, x])
+    squashed = slopes(lambda: np.sum(mu(weights, x) * dz), [*weights, x])
+    dz_from_output = dz * (1 - np.tanh(mu(weights, x)) ** 2)
+    from_output = slopes(lambda: np.sum(output(weights, x) * dz_from_output), weights)
+    for squash, z, (*dW, dx) in (
         (False, output(weights, x), linear),
         (True, mu(weights, x), squashed),
     ):
         inputs = {"weights": weights, "x": x, "squash": squash}
-        got, tape = parts("forward", call(student.forward, weights, x, squash), "y and the tape")
+        got, tape = parts("forward", call(student.forward, weights, x, squash), "z and the tape")
         mistakes: dict[str, Any] = {
             "a missing tanh": output(weights, x),
-            "a ReLU after the last layer": np.maximum(y, 0),
+            "a ReLU after the last layer": np.maximum(z, 0),
         }
-        expect("forward's y", inputs, y, got, mistakes)
-        result = student.backward(deepcopy(weights), tape, dy.copy(), squash)
+        expect("forward's z", inputs, z, got, mistakes)
+        result = student.backward(deepcopy(weights), tape, dz.copy(), squash)
         got_dW, got_dx = parts("backward", result, "the list of dW, and dx")
         mistakes = {
             "the layers in reverse order": dW[::-1],
             "a transposed gradient": [x.T for x in dW],
+            "a missing step back through ReLU": gradient_without_relus(weights, x, dz),
             "a missing step back through tanh": linear[:-1],
             "tanh's output given to `tanh_backward`, which takes its input": from_output,
         }
-        expect("backward's list of dW", inputs | {"dy": dy}, dW, got_dW, mistakes)
-        expect("backward's dx", inputs | {"dy": dy}, dx, got_dx, {})
+        expect("backward's list of dW", inputs | {"dz": dz}, dW, got_dW, mistakes)
+        expect("backward's dx", inputs | {"dz": dz}, dx, got_dx, {})
 
 
 class Descent(NamedTuple):
@@ -177,18 +227,21 @@ def target(b: Batch, actor: Weights, critic: Weights) -> Array:
 def check_td_target(student: Any, e: Example) -> None:
     b, targets = e.batch, (e.target_actor, e.target_critic)
     y, got = target(b, *targets), call(student.td_target, agent_of(student, e), b)
+    swapped_q = q(e.target_critic, mu(e.target_actor, b.s2), b.s2)
     unsquashed_q = q(e.target_critic, b.s2, output(e.target_actor, b.s2))
     mistakes = {
-        "a missing mask, (1 − terminated)": target(b._replace(terminated=0 * b.r), *targets),
-        "a mask of terminated, not 1 − terminated": target(
+        "a missing factor of (1 − terminated)": target(b._replace(terminated=0 * b.r), *targets),
+        "a factor of terminated, in place of 1 − terminated": target(
             b._replace(terminated=1 - b.terminated), *targets
         ),
-        "the online networks in the target": target(b, e.actor, e.critic),
-        "the online actor in the target": target(b, e.actor, e.target_critic),
-        "the online critic in the target": target(b, e.target_actor, e.critic),
+        "the actor and critic in place of their target networks": target(b, e.actor, e.critic),
+        "`agent.actor` in place of `agent.target_actor`": target(b, e.actor, e.target_critic),
+        "`agent.critic` in place of `agent.target_critic`": target(b, e.target_actor, e.critic),
+        "a fixed γ of 0.99: use `agent.gamma`": b.r + (y - b.r) / GAMMA * 0.99,
+        SWAPPED: b.r + GAMMA * (1 - b.terminated) * swapped_q,
         "s in place of s′": target(b._replace(s2=b.s), *targets),
         "a missing γ": b.r + (y - b.r) / GAMMA,
-        "a mask on the reward too": (1 - b.terminated) * y,
+        "(1 − terminated) multiplying the reward too": (1 - b.terminated) * y,
         "a target actor without its tanh": b.r + GAMMA * (1 - b.terminated) * unsquashed_q,
     }
     if np.shape(got) == (y.size, y.size) != y.shape:
@@ -203,18 +256,12 @@ def critics_slopes(critic: Weights, b: Batch, y: Array) -> Weights:
 
 
 def check_critic_gradient(student: Any, e: Example) -> None:
-    b, y, m, backward = e.batch, e.batch.r, e.batch.r.size, student.backward
-
-    def watched(weights: Weights, tape: Any, dy: Array, squash: bool) -> Any:
-        if m > 1 and np.shape(dy) == (m, m):
-            shapes = f"For a batch of {m}, dy should have the shape {y.shape}, but has {dy.shape}."
-            raise Wrong(f"{shapes}\nThat looks like {BROADCAST}.")
-        return backward(weights, tape, dy, squash)
-
-    with patch.object(student, "backward", watched):
+    b, y, m = e.batch, e.batch.r, e.batch.r.size
+    with watching_backward(student):
         got = call(student.critic_gradient, e.critic, b.s, b.a, y)
     dw = critics_slopes(e.critic, b, y)
-    mistakes = gradient_mistakes(dw, m, got) | {
+    mistakes = gradient_mistakes(student, dw, m, got) | {
+        SWAPPED: critics_slopes(e.critic, b._replace(s=b.a, a=b.s), y),
         "a missing 2, from the square": [x / 2 for x in dw],
         BROADCAST: critics_slopes(e.critic, b, y.T),
         f"{BROADCAST}, and was then summed": [m * x for x in critics_slopes(e.critic, b, y.T)],
@@ -225,15 +272,20 @@ def check_critic_gradient(student: Any, e: Example) -> None:
 def check_action_gradient(student: Any, e: Example) -> None:
     s, a = e.batch[:2]
     ds, da = slopes(lambda: q(e.critic, s, a).sum(), [s, a])
+    swapped = np.vstack(slopes(lambda: q(e.critic, a, s).sum(), [a, s]))
     mistakes = {
         "a wrong sign": -da,
         "a 1/m that belongs to the actor's gradient": da / a.shape[1],
         "the slope in s, which is the first rows of dx": ds,
         "all of dx, where only its last rows are the slope in a": np.vstack([ds, da]),
         "a transposed gradient": da.T,
+        "only the last row of dx, where an action has d rows": da[-1:],
+        SWAPPED: swapped[: len(a)],
+        f"{SWAPPED}, so the slope in a is the last rows of dx": swapped[len(s) :],
     }
-    got = call(student.action_gradient, e.critic, s, a)
-    expect("action_gradient", {"critic": e.critic, "s": s, "a": a}, da, got, mistakes)
+    with watching_backward(student):
+        got = call(student.action_gradient, e.critic, s, a)
+        expect("action_gradient", {"critic": e.critic, "s": s, "a": a}, da, got, mistakes)
 
 
 def actors_slopes(actor: Weights, critic: Weights, s: Array) -> Weights:
@@ -243,11 +295,16 @@ def actors_slopes(actor: Weights, critic: Weights, s: Array) -> Weights:
 def check_actor_gradient(student: Any, e: Example) -> None:
     (s, a), dtheta = e.batch[:2], actors_slopes(e.actor, e.critic, e.batch.s)
     (stored,) = slopes(lambda: q(e.critic, s, a).mean(), [a])
+    own = mu(e.actor, s)
+    (at_mu,) = slopes(lambda: q(e.critic, s, own).mean(), [own])
     got = call(student.actor_gradient, e.actor, e.critic, e.batch)
-    mistakes = gradient_mistakes(dtheta, s.shape[1], got) | {
+    mistakes = gradient_mistakes(student, dtheta, s.shape[1], got) | {
+        "squash=False in the actor's `backward`, which skips its tanh": slopes(
+            lambda: -np.sum(at_mu * output(e.actor, s)), e.actor
+        ),
         "the slope taken at the stored action, and not at μ(s)": slopes(
             lambda: -np.sum(stored * mu(e.actor, s)), e.actor
-        )
+        ),
     }
     inputs = {"actor": e.actor, "critic": e.critic, "batch.s": s, "batch.a": a}
     expect("actor_gradient", inputs, dtheta, got, mistakes)
@@ -301,7 +358,9 @@ def check_update(student: Any, e: Example) -> None:
         "a critic that took no step": e.critic,
         "a wrong sign": mixed(e.critic, critic, -1),
         "the actor's Adam on the critic": mixed(e.critic, critic, ACTOR_RATE / CRITIC_RATE),
-        "the online networks in the target": critic_after(b, e.actor, e.critic),
+        "the actor and critic in place of their target networks": critic_after(
+            b, e.actor, e.critic
+        ),
     }
     expect("The critic after `update`", inputs, critic, agent.critic, mistakes)
     if not same(agent.actor, actor_after(e.critic)):  # the critic from before its step will do too

@@ -3,23 +3,25 @@
 ANSWERS is a solution. If you are doing the homework, stop reading here.
 """
 
+import json
 import re
+from importlib.util import find_spec
 from pathlib import Path
 from textwrap import dedent, indent
 
 import pytest
 
 from homework import check
-from tests.envs import ROOT
+from tests.envs import ROOT, output_of, python
 
 ANSWERS = {
     "dense": "return W[:, :-1] @ x + W[:, -1:]",
     "dense_backward": """
         ones = np.vstack([x, np.ones(x.shape[1])])
-        return dy @ ones.T, W[:, :-1].T @ dy""",
+        return dz @ ones.T, W[:, :-1].T @ dz""",
     "relu": "return np.maximum(x, 0)",
-    "relu_backward": "return dy * (x > 0)",
-    "tanh_backward": "return dy * (1 - np.tanh(x) ** 2)",
+    "relu_backward": "return dz * (x > 0)",
+    "tanh_backward": "return dz * (1 - np.tanh(x) ** 2)",
     "forward": """
         tape = []
         for W in weights:
@@ -29,10 +31,10 @@ ANSWERS = {
     "backward": """
         gradients = []
         for W, (x, u) in zip(weights[::-1], tape[::-1]):
-            dy = relu_backward(u, dy) if gradients else tanh_backward(u, dy) if squash else dy
-            dW, dy = dense_backward(W, x, dy)
+            dz = relu_backward(u, dz) if gradients else tanh_backward(u, dz) if squash else dz
+            dW, dz = dense_backward(W, x, dz)
             gradients.insert(0, dW)
-        return gradients, dy""",
+        return gradients, dz""",
     "td_target": """
         a2 = forward(agent.target_actor, batch.s2, True)[0]
         q2 = forward(agent.target_critic, np.vstack([batch.s2, a2]), False)[0]
@@ -66,63 +68,96 @@ ANSWERS = {
                 update(agent, replay.sample(BATCH_SIZE, rng))
             s = after""",
 }
+STAGES = check.STAGES
 BLANK = (ROOT / "homework" / "my_ddpg.py").read_text("utf-8")
 pytestmark = pytest.mark.skipif(
     BLANK.count("    raise NotImplementedError") < len(ANSWERS), reason="the homework is under way"
 )
 
 
+def write_solution(old="", new="", written=None):
+    """Write mine.py with the first `written` answers, and with `old` changed to `new`."""
+    text = BLANK
+    for name, body in [*ANSWERS.items()][:written]:
+        blank = re.search(rf"(?s)def {name}\(.*?(    raise NotImplementedError)", text)
+        body = indent(dedent(body).strip("\n"), "    ")
+        text = text[: blank.start(1)] + body + text[blank.end(1) :]
+    for before, after in old.items() if isinstance(old, dict) else [(old, new)]:
+        assert not before or text.count(before) == 1
+        text = text.replace(before, after)
+    Path("mine.py").write_text(text, "utf-8-sig")
+
+
 @pytest.fixture
 def checked(call, monkeypatch):
-    """The checker's result on the solution, with `old` changed to `new`."""
+    """The checker's result on such a file. To save time, `last` leaves out the later stages."""
 
-    def run(old="", new="", written=None, pendulum=False):
-        text = BLANK
-        for name, body in [*ANSWERS.items()][:written]:
-            blank = re.search(rf"(?s)def {name}\(.*?(    raise NotImplementedError)", text)
-            body = indent(dedent(body).strip("\n"), "    ")
-            text = text[: blank.start(1)] + body + text[blank.end(1) :]
-        assert not old or text.count(old) == 1
-        Path("mine.py").write_text(text.replace(old, new), "utf-8-sig")
-        if not pendulum:
-            monkeypatch.delitem(check.STAGES, "Pendulum", raising=False)
-        status, out, err = call(check.main, "mine.py")
+    def run(old="", new="", written=None, last=10, flags=()):
+        write_solution(old, new, written)
+        monkeypatch.setattr(check, "STAGES", {n: x for n, x in STAGES.items() if n <= last})
+        status, out, err = call(check.main, "mine.py", *flags)
         return status or 0, out, err
 
     return run
 
 
+def last_stage_needed(old):
+    return 10 if old in indent(dedent(ANSWERS["train"]), "    ") else 9
+
+
 @pytest.mark.slow
 def test_a_solution_passes_every_stage_and_learns_pendulum(checked):
-    status, out, _ = checked(pendulum=True)
+    status, out, _ = checked(last=11)
     assert (status, out.count(": passed")) == (0, 11)
 
 
 def test_an_agent_that_does_not_learn_fails_the_last_stage(checked, monkeypatch):
     monkeypatch.setattr("homework.loop.PENDULUM_STEPS", 1010)
-    status, out, _ = checked(pendulum=True)
+    status, out, _ = checked(last=11)
     assert (status, out.count(": passed"), out.count("it scores")) == (1, 10, 3)
 
 
 @pytest.mark.parametrize("written", range(len(ANSWERS)))
-def test_it_stops_at_the_first_function_that_is_missing(checked, written):
+def test_it_names_the_first_function_that_is_missing(checked, written):
     status, out, _ = checked(written=written)
     assert status == 1
-    assert f"Next is `{[*ANSWERS][written]}`" in out.splitlines()[-1]
+    assert re.search(r"Write `(\w+)`", out)[1] == [*ANSWERS][written]
 
 
 @pytest.mark.parametrize(
     ("old", "new", "named"),
     [
-        ("dy @ ones.T", "ones @ dy.T", "a transposed gradient"),
-        ("dy @ ones.T", "dy.T[:, :, None] * ones.T[:, None]", "an unsummed gradient"),
-        ("dy @ ones.T", "dy[:, :1] @ ones.T[:1]", "an unsummed gradient"),
-        ("dy * (x > 0)", "dy * (dy > 0)", "a test of dy"),
+        (ANSWERS["dense"], "return W @ x", "a product of matrices that do not fit"),
+        ("+ W[:, -1:]", "+ W[:, -1]", "the bias added as a row"),
+        (ANSWERS["dense"], "return W[:, 1:] @ x + W[:, :1]", "the bias in W's first column"),
+        ("np.maximum(x, 0)", "np.max(x, 0)", "np.max, which reduces"),
+        ("relu_backward(u, dz) if", "dz if", "a missing step back through ReLU"),
+        ("[batch.s2, a2]", "[a2, batch.s2]", "a stacked above s"),
+        (
+            "[s, a]), False)\n    return backward(critic, tape, 2",
+            "[a, s]), False)\n    return backward(critic, tape, 2",
+            "a stacked above s",
+        ),
+        (
+            "[s, a]), False)\n    return backward(critic, tape, np",
+            "[a, s]), False)\n    return backward(critic, tape, np",
+            "a stacked above s",
+        ),
+        ("agent.gamma * (1", "0.99 * (1", "a fixed γ of 0.99"),
+        ("/ q.size", "/ BATCH_SIZE", "a division by BATCH_SIZE"),
+        (" / a.shape[1]", " / BATCH_SIZE", "a division by BATCH_SIZE"),
+        ("[len(s):]", "[-1:]", "only the last row of dx"),
+        ("a.shape[1], True)", "a.shape[1], False)", "squash=False in the actor's"),
+        ("np.ones_like(q)", "1", "a single number as dz"),
+        ("dz @ ones.T", "ones @ dz.T", "a transposed gradient"),
+        ("dz @ ones.T", "dz.T[:, :, None] * ones.T[:, None]", "an unsummed gradient"),
+        ("dz @ ones.T", "dz[:, :1] @ ones.T[:1]", "an unsummed gradient"),
+        ("dz * (x > 0)", "dz * (dz > 0)", "a test of dz"),
         ("np.tanh(x) ** 2", "x**2", "1 − x²"),
-        ("return gradients, dy", "return gradients[::-1], dy", "the layers in reverse"),
-        (" * (1 - batch.terminated)", "", "a missing mask"),
-        ("forward(agent.target_actor", "forward(agent.actor", "the online actor in the target"),
-        ("forward(agent.target_critic", "forward(agent.critic", "the online critic in the target"),
+        ("return gradients, dz", "return gradients[::-1], dz", "the layers in reverse"),
+        (" * (1 - batch.terminated)", "", "a missing factor of (1"),
+        ("forward(agent.target_actor", "forward(agent.actor", "`agent.actor` in place"),
+        ("forward(agent.target_critic", "forward(agent.critic", "`agent.critic` in place"),
         ("return batch.r +", "return batch.r.T +", "an (m, m) broadcast"),
         ("(q - y) / q.size", "(q - y.T) / q.size", "an (m, m) broadcast"),
         ("(q - y) / q.size", "(q - y.T).mean(0)[None] / q.size", "an (m, m) broadcast"),
@@ -154,12 +189,12 @@ def test_it_stops_at_the_first_function_that_is_missing(checked, written):
         ("add(s, a, r, s2,", "add(s, a, r, after,", "a reset's observation stored as s′"),
         ("add(s, a, r,", "add(s, 2 * a, r,", "one action used for both"),
         ("step(env.action_space.high * a)\n", "step(a)\n", "one action used for both"),
-        ("tanh_backward(u, dy)", "tanh_backward(np.tanh(u), dy)", "tanh's output given"),
+        ("tanh_backward(u, dz)", "tanh_backward(np.tanh(u), dz)", "tanh's output given"),
         ("batch.s2, True)", "batch.s2, False)", "a target actor without its tanh"),
         (
             "batch.r + agent.gamma * (1 - batch.terminated) * q2",
             "(batch.r + agent.gamma * q2) * (1 - batch.terminated)",
-            "a mask on the reward too",
+            "(1 − terminated) multiplying the reward",
         ),
         ("q.size, False)[0]", "q.size, False)", "both results of `backward`"),
         ("agent.critic_adam.step", "agent.actor_adam.step", "the actor's Adam on the critic"),
@@ -170,7 +205,7 @@ def test_it_stops_at_the_first_function_that_is_missing(checked, written):
     ],
 )
 def test_a_classic_mistake_is_named(checked, old, new, named):
-    status, out, _ = checked(old, new)
+    status, out, _ = checked(old, new, last=last_stage_needed(old))
     assert status == 1
     assert f"That looks like {named}" in out
 
@@ -183,6 +218,8 @@ def test_a_classic_mistake_is_named(checked, old, new, named):
         ("a.clip(-1, 1)", "a", "Is `a` clipped"),
         (" + rng.normal(0, NOISE, shape)", "", "deviation of 0.1, and got 0.00"),
         ("rng.normal(0, NOISE, shape)", "rng.uniform(-NOISE, NOISE, shape)", "and got 0.06"),
+        ("rng.normal(0, NOISE, shape)", "rng.normal(size=shape)", "multiplied by NOISE"),
+        ("rng.uniform(-1, 1, shape)", "np.full(shape, rng.uniform(-1, 1))", "Draw d numbers"),
         ("rng.normal(0, NOISE, shape)", "rng.normal(0, NOISE)", "get the same noise"),
         ("space.high * a)\n", "space.high * a[:, None])\n", "of the shape (d,) = (2,)"),
         ("after = env.reset()", "after = env.reset(seed=0)", "got seed=0 again"),
@@ -203,9 +240,9 @@ def test_the_example_is_the_smallest_that_shows_the_mistake(checked):
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        ("return dy * (x > 0)", "dy[x <= 0] = 0\n    return dy"),
-        ("return gradients, dy", "return [tuple(gradients), dy]"),
-        ("dy @ ones.T", "(dy @ ones.T).astype(np.float32)"),
+        ("return dz * (x > 0)", "dz[x <= 0] = 0\n    return dz"),
+        ("return gradients, dz", "return [tuple(gradients), dz]"),
+        ("dz @ ones.T", "(dz @ ones.T).astype(np.float32)"),
         (
             ANSWERS["polyak"],
             "for x, y in zip(target, online): x += tau * (y - x)\n    return target",
@@ -218,16 +255,67 @@ def test_the_example_is_the_smallest_that_shows_the_mistake(checked):
         ),
         ("s, shape = env.reset()[0]", "s, shape = env.reset(seed=1)[0]"),
         ("if t >= warmup:", "if t > warmup:"),
+        (
+            {
+                "dz: Array, squash: bool)": "dz: Array, squash: bool = False)",
+                "q.size, False)": "q.size)",
+                "np.ones_like(q), False)": "dz=np.ones_like(q))",
+            },
+            "",
+        ),
+        (
+            {
+                "agent.critic, agent.tau)": "agent.critic, agent.tau)\n    return 0.5, 1.5",
+                "update(agent, replay.sample(BATCH_SIZE, rng))": (
+                    'print("{:.2f} {:.2f}".format(*update(agent, replay.sample(BATCH_SIZE, rng))))'
+                ),
+            },
+            "",
+        ),
         ("if t >= warmup:", "if t >= warmup and len(replay.rows) >= BATCH_SIZE:"),
         ("after = env.reset()", "after = env.reset(seed=t)"),
     ],
 )
+@pytest.mark.slow
 def test_another_right_way_passes(checked, old, new):
     assert checked(old, new)[0] == 0
 
 
-@pytest.mark.parametrize("fault", ["1 / 0", "raise SystemExit(0)"])
-def test_the_students_own_exception_keeps_its_traceback_and_fails(checked, fault):
-    status, _, err = checked("return np.maximum(x, 0)", fault)
-    assert status == 1
-    assert re.search(r'mine\.py", line \d+, in relu', err)
+@pytest.mark.parametrize("fault", ["1 / 0", "raise SystemExit(0)", "np.vstack([x, x.ravel()[:0]])"])
+def test_an_exception_shows_the_students_frames_and_shapes_alone(checked, fault):
+    status, out, err = checked("return np.maximum(x, 0)", fault, last=2)
+    assert (status, err) == (1, "")
+    assert re.findall(r'File "(.*)", line \d+, in (.*)', out) == [("mine.py", "relu")]
+    assert f"    {fault}\n    The shapes there: x (1, 1)" in out
+
+
+def test_every_stage_that_can_run_is_reported_in_json_too(checked):
+    changes = {"dz * (x > 0)": "print('noise') or dz", "(1 - tau) * old": "old"}
+    status, out, _ = checked(changes, last=11, flags=["--json"])
+    report = json.loads(out)
+    assert (status, report["passed"], report["total"]) == (1, 3, 11)
+    by_status = {"passed": [1, 4, 10], "failed": [2, 8], "blocked": [3, 5, 6, 7, 9, 11]}
+    for status, numbers in by_status.items():
+        assert [x["stage"] for x in report["stages"] if x["status"] == status] == numbers
+    assert "builds on stage 2" in report["stages"][2]["message"]
+
+
+def test_a_file_that_cannot_be_run_still_gets_a_report(checked):
+    _, out, _ = checked("return np.maximum(x, 0)", "return (", flags=["--json"])
+    assert "SyntaxError" in json.loads(out)["stages"][0]["message"]
+
+
+def test_the_students_file_trains_itself_and_draws_what_it_learned():
+    write_solution()
+    out = output_of("mine.py", "balance", "--steps", 1100)
+    assert "Step 1000: mean return" in out
+    if find_spec("matplotlib") and find_spec("pygame"):
+        assert Path("runs/my_balance.png").read_bytes().startswith(b"\x89PNG")
+        assert Path("runs/my_balance.gif").read_bytes().startswith(b"GIF")
+    else:
+        assert 'pip install -e ".[plot]"' in out
+
+
+def test_an_unfinished_file_points_to_the_checker():
+    _, err = python(ROOT / "homework" / "my_ddpg.py").communicate()
+    assert err == "error: the homework is not finished: run python -m homework.check\n"

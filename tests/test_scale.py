@@ -99,7 +99,9 @@ def test_a_fit_adjusts_all_four_networks():
     agent = Agent(1, [-1], [1], Settings(steps=10_000, warmup=150, recency=0))
     rng = np.random.default_rng(0)
     s, r, x = rng.uniform(-1, 1, 167), -rng.random(166), np.float32([[-0.5, 0, 0.9]])
-    s[150:] = rng.uniform(1.5, 1.6, 17)  # so that the second fit, at step 166, differs from the first
+    s[150:] = rng.uniform(
+        1.5, 1.6, 17
+    )  # so that the second fit, at step 166, differs from the first
 
     def outputs():
         seen, critics = agent.scale(x), (agent.critic, agent.target_critic)
