@@ -15,6 +15,7 @@ WIDEN_AT = 3  # widen an input's range when its readings reach this many times t
 RECENTRE_AT = 30  # and move the range's middle when they reach this many times
 ENOUGH_EPISODES = 30  # this many are taken to show all of the new task
 ENOUGH_STEPS = 2000  # and this many to show the range of its rewards
+BINS = 20  # an input's old range is cut into this many, to measure how much of it has been seen
 
 
 class FineTuning:
@@ -44,7 +45,13 @@ class FineTuning:
         """Slow the actor while some input, such as a target, has covered little of its range."""
         if not self.active:
             return
-        spans = np.ptp(scale(replay.s[rows].T), axis=1)[scale.gain[:, 0] > 0]
-        covered = float(spans.min(initial=2 * SCALED_RADIUS)) / (2 * SCALED_RADIUS)
+        inputs = scale(replay.s[rows].T)[scale.gain[:, 0] > 0]
+        covered = min(map(share_of_range_covered, inputs), default=1)
         episodes = int(np.sum(replay.age[: len(replay)] % LONGEST_STRETCH == 0))
-        self.actor_share = min(max(covered**2, (episodes - 1) / ENOUGH_EPISODES), 1)
+        self.actor_share = min(max(covered, episodes / ENOUGH_EPISODES), 1) ** 2
+
+
+def share_of_range_covered(scaled: Array) -> float:
+    """The share of the range's bins that hold a reading. Three targets fill only three of them."""
+    counts, _ = np.histogram(scaled, BINS, (-SCALED_RADIUS, SCALED_RADIUS))
+    return float(np.mean(counts > 0))

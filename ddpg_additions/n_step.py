@@ -3,13 +3,15 @@
 Without them, a reward travels back one step for each round of learning, and a late one is missed.
 """
 
+import math
+
 import numpy as np
 
 from nn import Array
 from replay import Batch, Replay, columns
 
-# An action within this Euclidean distance of μ(s) counts as the policy's own. The noise of many
-# actions together is seldom that small, so such tasks mostly get one-step targets.
+# An action counts as the policy's own if its noise has |noise|² ≤ NEAR² √d, for d actions. That
+# bound grows more slowly than the noise does, so tasks with many actions get one-step targets.
 NEAR = 0.2
 
 
@@ -42,7 +44,7 @@ class EpisodeReplay(Replay):
         """Compare the newest row's action with `mu`, the action that the policy would take."""
         row = self.newest_row
         noise = self.a[row] - mu
-        near = noise.dot(noise) <= NEAR**2
+        near = noise.dot(noise) <= NEAR**2 * math.sqrt(len(noise))
         self.next_near_policy[row - 1] = near and self.next_in_episode[row - 1]
 
     def episode_starts(self, rows: Array) -> Array:

@@ -28,7 +28,7 @@ class Settings:
     )
     batch_size: int = setting(96, "[1, inf)", "transitions in each update, m")
     buffer_size: int = setting(1_000_000, "[1, inf)", "most transitions kept for replay")
-    gamma: float = automatic(float, "[0, 1]", "discount, γ: 1 − 1000/steps, within 0.99 to 0.995")
+    gamma: float = automatic(float, "[0, 1]", "discount, γ: 1 − 1000/steps, within 0.98 to 0.995")
     tau: float = automatic(float, "(0, 1]", "τ, the target networks' step: min(0.06, 0.4/actions)")
     target_every: int = setting(1, "[1, inf)", "updates between moves of the target networks")
     actor_lr: float = setting(1e-3, "[0, inf)", "the actor's learning rate")
@@ -68,7 +68,7 @@ class Settings:
             "warmup": min(2500, self.steps // 10),
             "critic_hidden": self.hidden,
             # More experience can support a longer view: γ looks about 1/(1 − γ) steps ahead.
-            "gamma": round(min(max(1 - 1000 / self.steps, 0.99), 0.995), 4),
+            "gamma": round(min(max(1 - 1000 / self.steps, 0.98), 0.995), 4),
             "weight_decay": round(min(max(9000 / self.steps, 0.09), 0.45), 4),
             "noise_steps": min(25_000, self.steps),
             "cap_rewards": self.normalize,

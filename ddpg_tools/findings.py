@@ -15,16 +15,17 @@ from ddpg_tools.scoring import CUT_SHORT, Score
 _HERE = Path(__file__).resolve().parent  # the wheel has the docs inside this package
 ADVICE = (_HERE if (_HERE / "docs").is_dir() else _HERE.parent) / "docs" / "diagnosing.md"
 MOST_LISTED = 20
+SLOW_ACTOR = 0.01  # as a share of its learning rate, in fine-tuning
 
 
 def warnings(agent: Agent, env: Environment, journal: Journal) -> Iterator[str]:
     names = input_names(env.space)
     yield from about_inputs(agent, names)
     yield from about_capped_rewards(agent)
-    if agent.fine_tuning.actor_share == 0:
+    if (share := agent.fine_tuning.actor_share) < SLOW_ACTOR:
         yield (
-            "the actor did not learn: one episode shows too little of the task to fine-tune on. "
-            "Take more steps, or shorter episodes"
+            f"the actor learned at only {share:.2%} of its rate, as the episodes showed so little "
+            "of the task. Take more steps, or shorter episodes"
         )
     if not (journal.final and (score := journal.handed_back)):
         return

@@ -222,11 +222,12 @@ def test_each_network_gets_its_own_decayed_rate(adam_steps, steps, lr_decay, sha
     assert [lr for _, lr in adam_steps] == pytest.approx([0.3 * share, 0.1 * share])
 
 
-def test_weight_decay_shrinks_the_critic_alone():
+def test_weight_decay_shrinks_only_the_critics_later_layers():
     agent, twin = agent_with_experience(weight_decay=0.5), agent_with_experience(weight_decay=0)
     before = agent.critic.params.copy()
     agent.update()
     twin.update()
+    before[: agent.critic.layers[0].params[0].size] = 0
     shrunk = twin.critic.params - agent.critic.params
     assert_allclose(shrunk, 0.5 * agent.settings.critic_lr * before, atol=1e-6)
     assert_allclose(agent.actor.params, twin.actor.params, atol=1e-6)

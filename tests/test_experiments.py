@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from bench import additions
 from ddpg_np import DDPG
 from ddpg_tools.errors import DDPGError
 from experiments import (
@@ -19,6 +20,7 @@ from experiments import (
     limit,
     maps,
     plain,
+    slopes,
     stabilisers,
     theorem,
     update,
@@ -33,6 +35,8 @@ from tests.envs import Toy, train
         (theorem, "--gain 0.5 --gamma 0.9", "| -3.16337"),
         (limit, "--episodes 100", "| 0.01 | -3.166"),
         (bandit, "--pulls 200 --seeds 2", "| over baseline |"),
+        (slopes, "--updates 10", "| smooth critic |"),
+        (additions, "reward-cap --steps 20 --seeds 1", "| without reward cap |"),
         (climb, "", "| 0       | -0.80"),
         (maps, "--steps 20", "Plain DDPG scores -1"),
         (stabilisers, "--steps 20 --seeds 1", "| no target networks"),

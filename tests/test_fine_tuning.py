@@ -97,14 +97,29 @@ def test_a_fine_tuning_that_is_stopped_resumes_to_the_same_bits(good):
     assert_allclose(resumed.policy.actor.params, whole.policy.actor.params, rtol=0)
 
 
-@pytest.mark.parametrize(("covered", "share"), [(0.5, 0.25), (1, 1)])
-def test_the_actors_rate_follows_the_square_of_the_range_covered(covered, share):
+@pytest.mark.parametrize(
+    ("readings", "episodes", "share"),
+    [
+        (np.linspace(-1.69, 1.69, 60), 1, 1),
+        (np.linspace(0.01, 1.69, 60), 1, 0.5**2),
+        (np.repeat([-1.69, 0.01, 1.69], 20), 3, (3 / 20) ** 2),
+        (np.zeros(60), 15, (15 / 30) ** 2),
+    ],
+    ids=["the whole range", "half of it", "three targets", "many episodes"],
+)
+def test_the_actors_rate_follows_the_square_of_what_has_been_seen(readings, episodes, share):
     agent = Agent(1, [-1], [1], Settings(normalize=False))
-    for s in -1.7 * covered, 1.7 * covered:
-        agent.remember([s], [0], 0, [0], False, False)
+    for t, s in enumerate(readings, 1):
+        agent.remember([s], [0], 0, [0], False, t % (60 // episodes) == 0)
     agent.fine_tuning.active = True
-    agent.fine_tuning.fit(agent.replay, np.arange(2), agent.scale)
+    agent.fine_tuning.fit(agent.replay, np.arange(60), agent.scale)
     assert agent.fine_tuning.actor_share == pytest.approx(share)
+
+
+def test_one_long_episode_moves_the_actor_a_little_and_the_run_says_why(good):
+    result = train(Tracking(1000), init=good, steps=200, **QUIET)
+    assert (result.policy.actor.params != good.actor.params).any()
+    assert "the actor learned at only 0.25% of its rate" in result.warnings[0]
 
 
 def spoil(agent, step):

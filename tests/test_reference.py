@@ -79,7 +79,7 @@ def slow_update(agent, steps, actor_moves):
     for row in rows:
         y, k = 0, 0
         for step in steps[row : row + 3]:
-            if k and np.linalg.norm(unit_action(step)) > 0.2:
+            if k and np.linalg.norm(unit_action(step)) > 0.2 * 2**0.25:
                 break
             _, _, r, s2, terminated, truncated = step
             y, k = y + c.gamma**k * r, k + 1
@@ -100,7 +100,10 @@ def slow_update(agent, steps, actor_moves):
         return np.mean([((q(z(w, s, a)) - y) / divisor) ** 2 for s, a, y, divisor in examples])
 
     rate = share * c.critic_lr
-    w = adam(w * (1 - rate * c.weight_decay), gradient(critic_loss, w), agent.critic_adam, rate)
+    decays = np.arange(len(w)) >= 5 * (2 + 2 + 1)  # all but the first layer
+    w = adam(
+        w * (1 - rate * c.weight_decay * decays), gradient(critic_loss, w), agent.critic_adam, rate
+    )
 
     def actor_loss(theta):
         outputs = [(s, u(theta, s)) for s, *_ in examples]
