@@ -4,10 +4,13 @@ A floor is the work that no implementation could avoid: the matrix products, the
 steps, the bytes written or read, or Python's start. The GIF needs the plot extra.
 """
 
+import io
 import os
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from contextlib import redirect_stderr
+from copy import copy
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -24,6 +27,7 @@ from ddpg_tools.cli import Parser, positive
 from ddpg_tools.display import print_table
 from ddpg_tools.errors import report_errors
 from ddpg_tools.launch import open_run
+from ddpg_tools.replayed import replayed_inputs
 from nn import Network
 
 SIZES = {"small": (5, 2), "large": (348, 17)}  # inputs and actions
@@ -124,11 +128,32 @@ def storing(agent: Agent, run: Path) -> Iterator[Timing]:
     yield "fitting the scales", seconds(agent.fit), seconds(agent.replay.s[:rows].sum)
 
 
+def judging(env: Cheap, agent: Agent, out: Path) -> Iterator[Timing]:
+    """The floors are the environment's steps and the actor's products, or one pass over the data."""
+    a = env.action_space.sample()
+    episode = seconds(lambda: [env.reset(), *(env.step(a) for _ in range(LENGTH))])
+    score = 10 * (episode + LENGTH * products(agent.actor, 1))
+
+    def verdict(name: str, **options: Any) -> float:
+        """A run of one episode, with a single update, so that nearly all its time is scoring."""
+        options |= {"steps": LENGTH, "warmup": LENGTH - 1, "out": out / name, "quiet": True}
+        with redirect_stderr(io.StringIO()):  # such a run ends with warnings
+            return seconds(lambda: train(env, **options), 1, 1)
+
+    yield "a verdict", verdict("own"), score + 20 * episode
+    yield "a verdict in eval_env", verdict("held-out", eval_env=copy(env)), score + 20 * episode
+    yield "a verdict on fine-tuning", verdict("start", init=agent), 2 * score + 20 * episode
+    states = agent.replay.s[: len(agent.replay)]
+    searching = seconds(lambda: replayed_inputs(states[:2000], agent.replay))
+    yield "looking for replayed data", searching, seconds(states.sum)
+
+
 def commands(run: Path) -> Iterator[Timing]:
     python, show = command("-c", "import gymnasium"), ("-m", "ddpg_tools.show")
     yield "--help", command(ROOT / "train.py", "--help"), python
     yield "ddpg-show, 1 run", command(*show, run), python
     yield "ddpg-show, 50 runs", command(*show, *[run] * 50), python
+    yield "ddpg-show --baseline", command(*show, run, "--baseline", run), python
     yield "a GIF of 200 frames", command(*show, run, "--gif", run / "episode.gif"), python
 
 
@@ -138,7 +163,12 @@ def measure(inputs: int, actions: int, transitions: int, scratch: Path) -> list[
     kwargs = {"inputs": inputs, "actions": actions}
     full = train("bench.features:Cheap", env_kwargs=kwargs, out=run, quiet=True, **options).policy
     new = Agent(inputs, -np.ones(actions, "f4"), np.ones(actions, "f4"), Settings(warmup=0))
-    return [*stepping(env, new, scratch / "timed"), *storing(full, run), *commands(run)]
+    return [
+        *stepping(env, new, scratch / "timed"),
+        *storing(full, run),
+        *judging(env, full, scratch / "judged"),
+        *commands(run),
+    ]
 
 
 def in_units(x: float) -> str:

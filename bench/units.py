@@ -32,7 +32,7 @@ class Rescaled(gym.Wrapper[Any, Any, Any, Any]):
 
 
 def score(env: GymEnv, seed: int, normalize: bool) -> float:
-    """The mean return on 100 starts, after a run of Pendulum's usual length."""
+    """The mean return on 100 starts, after 10,000 steps."""
     with tempfile.TemporaryDirectory() as out:
         policy = train(
             env, out=out, seed=seed, steps=10_000, normalize=normalize, eval_every=0, quiet=True

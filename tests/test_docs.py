@@ -82,6 +82,15 @@ def test_a_correction_improves_on_the_tutorials_controller():
     assert "Clearly better than your baseline (-5.59" in output_of("own.py")
 
 
+@pytest.mark.slow
+def test_the_tutorials_table_is_memorised_and_the_held_out_score_shows_it():
+    Path("trading.py").write_text(example("docs/tutorial.md", "class Trading"), "utf-8")
+    out = output_of("trading.py")
+    held_out, seen = re.search(r"Score: (\S+)", out)[1], out.split()[-1]
+    assert float(held_out) + 5 < float(seen)
+    assert "Clearly better" not in out
+
+
 def test_the_process_pool_recipe():
     Path("tank.py").write_text(example("docs/tutorial.md", "class Tank"), "utf-8")
     recipe = example("docs/tutorial.md", "ProcessPoolExecutor")

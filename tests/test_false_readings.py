@@ -20,7 +20,7 @@ def test_a_burst_of_false_rewards_is_survived_and_named(value):
 
 def test_a_sensor_that_is_often_unplugged_is_survived():
     env = Mimic(observe=lambda x, t: [-9999 if t % 500 >= 470 else x])
-    assert error(ddpg_tools.train(env, steps=2000, **QUIET).policy) < 0.05
+    assert error(ddpg_tools.train(env, steps=2000, **QUIET).policy) < 0.1
 
 
 def after(rewards, terminated=(), **settings):

@@ -55,7 +55,8 @@ def test_all_that_its_next_updates_need_is_there(name):
         then = {"steps": 1000, "recency": 0, "actor_every": 1}
         agent = Agent(3, [-2], [2], Settings(**meta["settings"] | then))
         files.fill(agent, (meta, arrays))
-    # That release summed rewards past noisy actions too.
+    agent.critic_adam.first_layer_size = 0  # that release decayed every layer
+    # It summed rewards past noisy actions too.
     agent.replay.next_near_policy[:] = agent.replay.next_in_episode
     for _ in range(10):  # these use the targets, the replay, the generator and Adam's moments
         agent.update()
