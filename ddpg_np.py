@@ -102,7 +102,7 @@ class DDPG:
     def __post_init__(self) -> None:
         self.bounds = Bounds(self.low, self.high)
         n, d = self.obs_dim, len(self.bounds.low)
-        # From the bare seed, Gymnasium would draw the very same numbers, so add a second entry.
+        # The 1 and the 2 make these generators differ from that of `env.reset(seed=seed)`.
         weights_rng = np.random.default_rng([self.seed, 1])
         self.rng = np.random.default_rng([self.seed, 2])
         # Last layers start within ±0.003, so the first actions and values are near zero.
@@ -138,7 +138,7 @@ class DDPG:
     def remember(
         self, s: ArrayLike, a: ArrayLike, r: float, s2: ArrayLike, terminated: bool, truncated: bool
     ) -> None:
-        """Step 2: store what happened. A time limit, `truncated`, does not end a state's value."""
+        """Step 2: store what happened. `truncated` is left out, as s2 still has a future then."""
         self.replay.add(s, self.bounds.from_env(a), r, s2, terminated)
 
     def update(self) -> None:

@@ -105,7 +105,8 @@ class ELU(Layer):
 class LayerNorm(Layer):
     """z = (x − mean x) / σ within each example, for that example's standard deviation σ.
 
-    x reaches z directly, through the mean and through σ, so dx = (dz − mean dz − z mean(dz z)) / σ.
+    z depends on x in three ways: directly, through the mean, and through σ. Adding those up gives
+    dx = (dz − mean dz − z mean(dz z)) / σ.
     """
 
     def forward(self, x: Array) -> tuple[Array, tuple[Array, Array]]:
@@ -220,7 +221,7 @@ def polyak(target: Array, online: Array, tau: float) -> None:
 
 @lru_cache(maxsize=64)
 def constant(value: float, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """A shared array of one value. ReLU is three times faster against zeros than against 0."""
+    """An array of one value. `np.maximum` is three times faster with it than with a scalar."""
     array = np.full(shape, value, dtype)
     array.flags.writeable = False
     return array
@@ -233,6 +234,9 @@ def averager(rows: int, dtype: DTypeLike) -> Callable[[Array], Array]:
 
 
 def avoid_subnormals(m: Array, v: Array, params: Array) -> None:
-    """A dead ReLU's moments and weights decay into subnormal floats, which are slow. Stop them."""
+    """Replace tiny values before they become subnormal floats, which are slow.
+
+    If a unit always outputs 0, its weights and Adam's m and v for them keep shrinking.
+    """
     m[np.abs(m) < 1e-25] = v[v < 1e-25] = 0
-    params[np.abs(params) < 1e-15] = 1e-15  # not 0, or their targets would decay in turn
+    params[np.abs(params) < 1e-15] = 1e-15  # at 0, the target network's copies would shrink

@@ -9,7 +9,10 @@ from nn import Array
 
 
 class Batch(NamedTuple):
-    """m transitions, one in each column. All are matrices, so none can broadcast to (m, m)."""
+    """m transitions, one in each column. Every field is a matrix.
+
+    Mixing the shapes (m,) and (m, 1) would silently give (m, m), which is a classic bug.
+    """
 
     s: Array  # (obs_dim, m) the state
     a: Array  # (act_dim, m) the action taken in it, from −1 to 1
@@ -19,7 +22,7 @@ class Batch(NamedTuple):
 
 
 class Replay:
-    """An array for each field, with a row for each transition. No cost grows with its size."""
+    """An array for each field, with a row for each transition. It is as quick full as empty."""
 
     def __init__(self, capacity: int, obs_dim: int, act_dim: int) -> None:
         self.s, self.a, self.r, self.s2, self.terminated = (

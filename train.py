@@ -10,7 +10,7 @@ def main() -> None:
     with open_run(**parse()) as run:  # the flags give an agent, an environment and a folder
         agent, env = run.agent, run.env
         episode_over = True
-        while agent.steps < agent.settings.steps:  # the steps are numbered as in docs/math.md
+        while agent.steps < agent.settings.steps:  # the numbers below are those of docs/math.md
             if episode_over:
                 s, info = env.reset()  # 8. Start an episode.
             a = agent.explore(s)  # 1. Act, with noise.

@@ -129,7 +129,7 @@ def storing(agent: Agent, run: Path) -> Iterator[Timing]:
 
 
 def judging(env: Cheap, agent: Agent, out: Path) -> Iterator[Timing]:
-    """The floors are the environment's steps and the actor's products, or one pass over the data."""
+    """A score's floor is the environment's steps and the actor's matrix products."""
     a = env.action_space.sample()
     episode = seconds(lambda: [env.reset(), *(env.step(a) for _ in range(LENGTH))])
     score = 10 * (episode + LENGTH * products(agent.actor, 1))

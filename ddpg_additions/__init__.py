@@ -1,4 +1,4 @@
-"""`Agent`, and what it adds to plain DDPG: one addition in each file. Start with agent.py."""
+"""`Agent`, and what it adds to plain DDPG. Start with agent.py."""
 
 from ddpg_additions.agent import Agent
 from ddpg_additions.loading import load

@@ -1,4 +1,4 @@
-"""The default agent. It runs plain DDPG's own steps, and changes only what they are given."""
+"""The default agent. It extends each step of plain DDPG, and calls that step with `super()`."""
 
 from copy import deepcopy
 from dataclasses import fields
@@ -78,7 +78,7 @@ class Agent(DDPG):
         self.next_fit = settings.warmup  # the step at which the scales are next fitted
         self.episode_steps = 0
         self.env_random_state = ""  # kept here for `TrainingEnv`, so that checkpoints hold it
-        self.latest_mu: dict[bytes, Array] = {}  # by state, so that `remember` can reuse it
+        self.latest_mu: dict[bytes, Array] = {}  # the last μ(s), keyed by s, for `remember`
 
     def __setattr__(self, name: str, value: Any) -> None:
         if (name == "settings" or hasattr(Settings, name)) and "settings" in vars(self):
@@ -101,7 +101,7 @@ class Agent(DDPG):
         return self.spaces.note_action(super().explore(s))
 
     def acts_at_random(self) -> bool:
-        """Pink noise is wide enough for the warm-up, and a policy to fine-tune acts at once."""
+        """The warm-up is not random with pink noise, which explores enough, or when fine-tuning."""
         if self.settings.noise == "pink" or self.fine_tuning.active:
             return False
         return super().acts_at_random()
@@ -199,7 +199,7 @@ class Agent(DDPG):
     def target_values(
         self, actor: Function, critic: Function, batch: Any, gamma: float | Array
     ) -> Array:
-        """Step 4, with γᵏ for γ, and with Q′ in the reward's units and within its limits."""
+        """Step 4, with Q′ in the reward's units and within its limits, and γᵏ for k steps."""
         return super().target_values(actor, partial(self.limited_q, critic), batch, batch.discount)
 
     def limited_q(self, critic: Function, x: Array) -> Array:
@@ -208,7 +208,7 @@ class Agent(DDPG):
 
     def update_critic(self, critic: Network, batch: Any, y: Array, lr: float) -> None:
         """Step 5, with Q in the reward's units, and at a falling rate."""
-        if self.settings.needs_fits:
+        if self.settings.needs_fits or self.fine_tuning.active:  # which inherits a scale
             critic = ScaledCritic(critic, self.value, batch.weights)
         super().update_critic(critic, batch, y, self.rates.share(self.steps, self.updates) * lr)
 

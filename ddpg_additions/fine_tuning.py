@@ -13,8 +13,8 @@ from nn import Array
 
 WIDEN_AT = 3  # widen an input's range when its readings reach this many times the old radius
 RECENTRE_AT = 30  # and move the range's middle when they reach this many times
-ENOUGH_EPISODES = 30  # this many are taken to show all of the new task
-ENOUGH_STEPS = 2000  # and this many to show the range of its rewards
+ENOUGH_EPISODES = 30  # after this many, assume that the whole of the new task has been seen
+ENOUGH_STEPS = 2000  # after this many, assume that the range of its rewards has been seen
 BINS = 20  # an input's old range is cut into this many, to measure how much of it has been seen
 
 
@@ -26,7 +26,10 @@ class FineTuning:
         self.actor_share = 1.0  # the share of its learning rate that the actor uses
 
     def input_range(self, readings: Readings, old: Range) -> Range:
-        """A few episodes show too little of an input's range to narrow it, so it only widens."""
+        """A few episodes show too little of an input's range to narrow it, so it only widens.
+
+        A returned radius of 0 keeps the old range.
+        """
         new = readings.range()
         if not self.active:
             return new
@@ -38,11 +41,11 @@ class FineTuning:
         return Range(old.middle, 0)
 
     def has_seen_the_rewards(self, steps: int) -> bool:
-        """Early in fine-tuning, the critic knows of rewards that the replay does not yet hold."""
+        """Whether the stored rewards can bound Q′. Early in fine-tuning, they are too few."""
         return not self.active or steps >= ENOUGH_STEPS
 
     def fit(self, replay: EpisodeReplay, rows: Array, scale: InputScale) -> None:
-        """Slow the actor while some input, such as a target, has covered little of its range."""
+        """Slow the actor while some input, such as a set point, has covered little of its range."""
         if not self.active:
             return
         inputs = scale(replay.s[rows].T)[scale.gain[:, 0] > 0]
@@ -52,6 +55,6 @@ class FineTuning:
 
 
 def share_of_range_covered(scaled: Array) -> float:
-    """The share of the range's bins that hold a reading. Three targets fill only three of them."""
+    """The share of the range's bins that hold a reading. Three values fill at most three bins."""
     counts, _ = np.histogram(scaled, BINS, (-SCALED_RADIUS, SCALED_RADIUS))
     return float(np.mean(counts > 0))

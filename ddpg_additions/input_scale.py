@@ -45,7 +45,7 @@ class Readings(NamedTuple):
 
 
 def radius_of(deviations: Array, quantile: float = TRUSTED) -> float:
-    """A high quantile of the deviations' distinct sizes.
+    """A high quantile of the absolute deviations, with each distinct value counted once.
 
     A sensor that sticks at one false value then counts once, however long it sticks. Zeros are left
     out, since a flag that is rarely on would otherwise get a radius of zero.
@@ -60,7 +60,8 @@ def first_range(readings: Readings, all_values: Array) -> Range:
     middle, radius = readings.range()
     if np.count_nonzero(all_values != middle) <= 1:  # one odd reading may be a false one
         return Range(middle, 0)
-    return Range(middle, radius or radius_of(all_values - middle))  # the sample may miss a flag
+    # An input that is rarely nonzero may be constant in the sample, so then use all its values.
+    return Range(middle, radius or radius_of(all_values - middle))
 
 
 class InputScale:
@@ -121,8 +122,8 @@ class InputScale:
     def adjust_first_layer(self, network: Network, old_shift: Array, old_gain: Array) -> None:
         """Change the first layer so that the network computes from s what it did before.
 
-        An old feature is `slope` × the new one + `offset`. Both are limited, because after a large
-        change the old weights would extrapolate far beyond the readings that they were trained on.
+        old scaled input = `slope` × new scaled input + `offset`. `slope` and `offset` are clipped,
+        because after a large change the old weights would extrapolate far beyond their training.
         """
         gain = self.gain[:, 0]
         was_visible = old_gain > 0
@@ -135,7 +136,7 @@ class InputScale:
 
 
 def restart(network: Network) -> None:
-    """New weights, for a network that has had no input at all: most of its units will have died."""
+    """Reinitialise a network whose inputs have all been hidden. Most of its ReLUs are stuck."""
     *hidden, last = (layer.params[0] for layer in network.layers if isinstance(layer, Dense))
     for W in hidden:
         W[:] = Dense(W.shape[1] - 1, len(W), np.random.default_rng(W.size)).params[0]

@@ -1,6 +1,6 @@
 """Targets that sum several real rewards before Q′ stands in for the rest: n-step returns.
 
-Without them, a reward travels back one step for each round of learning, and a late one is missed.
+Without them, each update passes a reward back only one step, so delayed rewards are learned slowly.
 """
 
 import math
@@ -10,8 +10,8 @@ import numpy as np
 from nn import Array
 from replay import Batch, Replay, columns
 
-# An action counts as the policy's own if its noise has |noise|² ≤ NEAR² √d, for d actions. That
-# bound grows more slowly than the noise does, so tasks with many actions get one-step targets.
+# An action counts as the policy's own if its noise has |noise|² ≤ NEAR² √d, in d dimensions.
+# |noise|² itself grows as d. So with many dimensions, most targets span only one step.
 NEAR = 0.2
 
 
@@ -48,7 +48,7 @@ class EpisodeReplay(Replay):
         self.next_near_policy[row - 1] = near and self.next_in_episode[row - 1]
 
     def episode_starts(self, rows: Array) -> Array:
-        """The first row of each one's episode."""
+        """For each of `rows`, the row at which its episode began."""
         return (rows - self.age[rows]) % len(self)
 
     def horizon(self, gamma: float) -> float:

@@ -12,7 +12,7 @@ from nn import Array
 
 PINK_THETAS = [1.0, 0.5, 0.03]  # a fast, a medium and a slow process
 LOUD_SHARE = 1 / 3  # this share of the episodes keeps the full σ, and the others are quiet
-QUIET_POWER = 6  # quiet episodes end the run at σ × evenness⁶
+QUIET_POWER = 6  # by the end of the run, a quiet episode's noise is σ × evenness⁶; see `Noise.fit`
 LONGEST_STRETCH = 1000  # a long episode chooses between loud and quiet again after this many steps
 
 
@@ -47,8 +47,9 @@ class Noise:
         return self.factor * sigma * self.weights.dot(self.x)
 
     def fit(self, r: Array) -> None:
-        """Set `evenness`: the rewards' median shortfall from a high reward, over the mean one.
+        """Measure how far each reward is below the 90th percentile, and set `evenness`.
 
+        That is the median of those distances divided by their mean.
         It is near 0 if most steps are close to the best and a few are far below, as when holding
         a set point. Precision matters there. It is near 1 if rewards are spread evenly, as in
         running, and the noise then stays wide.

@@ -20,7 +20,7 @@ class CriticAdam(CheckedAdam):
     """Adam that also pulls the weights toward zero, so that the critic's old errors fade.
 
     `weight_decay` shrinks the weights directly, as AdamW does (Loshchilov and Hutter, 2019). It
-    spares the first layer, because decay there stops the critic from learning many actions.
+    spares the first layer, because decay there makes tasks with many action dimensions fail.
     `critic_l2` adds (l2/2) |w|² to the loss instead, as the DDPG paper does.
     """
 

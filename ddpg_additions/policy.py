@@ -15,7 +15,7 @@ from nn import Array, Network
 
 @dataclass(eq=False)
 class Policy:
-    """What an agent has learned, without what it needs to learn more. `load` returns one."""
+    """An agent's actor, critic and scales, without its replay or optimisers. `load` returns one."""
 
     settings: Settings
     spaces: checks.Spaces

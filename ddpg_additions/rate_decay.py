@@ -15,7 +15,7 @@ class RateDecay:
     def share(self, steps: int, updates: int) -> float:
         """The share of the full learning rates to use now.
 
-        With preloaded data, the rates fall with the updates done, and not with the steps stored.
+        If many steps were stored before the first update, progress is counted in updates instead.
         """
         settings = self.settings
         if updates == 0:

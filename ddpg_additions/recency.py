@@ -14,7 +14,7 @@ def draw_recent(
 ) -> Array:
     """Draw m rows. The kth oldest row has a chance in proportion to k ** power.
 
-    A batch draws half of its rows uniformly, so that the critic does not forget the old states.
+    With `half_uniform`, half are drawn uniformly, so that the critic does not forget old states.
     """
     places = rng.random(m)  # 0 is the oldest row, and 1 the newest
     if power:

@@ -1,4 +1,4 @@
-"""A cap on a reward that is far beyond all but a few others, until its like recurs.
+"""A cap on a reward that is far beyond all but a few others, until rewards of that size recur.
 
 One false reading of −9999 outweighs thousands of true rewards, and would ruin the policy. A real
 disaster looks the same at first, so the replay keeps the raw rewards too. Once rewards of that size
@@ -32,7 +32,7 @@ class RewardCap:
         median = float(np.median(r))
         distances = np.sort(np.abs(r - median), axis=None)
         recurring = float(distances[-RECURRENCES]) if size >= RECURRENCES else 0
-        # If all other rewards are equal, as before a sparse reward is found, cap nothing.
+        # If nearly all rewards equal the median, as with a sparse reward, cap nothing.
         cap = MARGIN * recurring or NO_CAP
         self.low = median - cap
         self.high = median + cap

@@ -1,4 +1,4 @@
-"""Less weight for the steps in which an unstable plant has run away.
+"""Less weight for the steps in which an unstable system has run away: its state has grown huge.
 
 Their costs can be billions of times the usual ones, and would swamp every other step.
 """
@@ -9,13 +9,16 @@ from ddpg_additions.n_step import EpisodeReplay
 from ddpg_additions.value_scale import HIGH
 from nn import Array
 
-RUNAWAY = 70  # the plant has run away when a reward's shortfall is this many times the usual one
+RUNAWAY = 70  # a runaway's reward is this many times further below a high reward than is usual
 FIRST_STEPS = 3  # this early in an episode, nothing has had time to run away
 NO_THRESHOLD = 1e100
 
 
 class Runaways:
     """A step counts as a runaway if the reward before it was below `high` − `depth`.
+
+    `high` is the 90th percentile of the rewards, and `depth` is `RUNAWAY` times the usual distance
+    below it.
 
     A step's own reward is never used, since giving bad outcomes less weight would bias Q.
     """
@@ -30,7 +33,7 @@ class Runaways:
         first_rewards = r[replay.age[: len(r)] < FIRST_STEPS]
         if len(first_rewards):
             self.high = float(max(np.quantile(r[rows], HIGH), np.quantile(first_rewards, HIGH)))
-            # A cost that follows a good step, as when a target jumps, is no runaway either.
+            # A sudden cost after a good reward, as when a set point changes, also counts as usual.
             after_good_steps = r[np.roll(r, 1) >= np.median(first_rewards)]
             usual = max(self.rms_shortfall(first_rewards), self.rms_shortfall(after_good_steps))
             self.depth = RUNAWAY * usual or NO_THRESHOLD

@@ -14,51 +14,70 @@ AnySettings = TypeVar("AnySettings", bound="Settings")
 class Settings:
     """The agent's settings: default, allowed values, meaning. Each is also a flag of train.py.
 
-    `__post_init__` works out the automatic ones, except those that `sized_for` does.
+    An `automatic` setting defaults to None. `sized_for` fills in the widths and τ, and
+    `__post_init__` fills in the rest.
     """
 
     seed: int = setting(0, "[0, inf)", "seed of the weights, noise, batches and environment")
     steps: int = setting(100_000, "[1, 1e12]", "environment steps, warm-up included")
     warmup: int = automatic(int, "[0, inf)", "steps before learning: min(2500, steps/10)")
     hidden: tuple[int, ...] = automatic(
-        tuple, "[1, inf)", "the actor's hidden layers: two, of 64 units or 4 for each action"
+        tuple,
+        "[1, inf)",
+        "the actor's hidden widths: two of 4 × action dimensions, within 64 to 512",
     )
     critic_hidden: tuple[int, ...] = automatic(
-        tuple, "[1, inf)", "the critic's: 128 128, unless hidden is given"
+        tuple, "[1, inf)", "the critic's hidden widths: those of hidden if given, or else 128 128"
     )
     batch_size: int = setting(96, "[1, inf)", "transitions in each update, m")
     buffer_size: int = setting(1_000_000, "[1, inf)", "most transitions kept for replay")
     gamma: float = automatic(float, "[0, 1]", "discount, γ: 1 − 1000/steps, within 0.98 to 0.995")
-    tau: float = automatic(float, "(0, 1]", "τ, the target networks' step: min(0.06, 0.4/actions)")
+    tau: float = automatic(
+        float, "(0, 1]", "τ, the target networks' step: min(0.06, 0.4 / action dimensions)"
+    )
     target_every: int = setting(1, "[1, inf)", "updates between moves of the target networks")
     actor_lr: float = setting(1e-3, "[0, inf)", "the actor's learning rate")
     critic_lr: float = setting(2e-3, "[0, inf)", "the critic's learning rate")
     critic_l2: float = setting(0.0, "[0, inf)", "l2 in the critic's penalty (l2/2)|w|²")
     noise: str = setting("pink", "pink|gaussian|ou", "exploration; ou is Ornstein-Uhlenbeck")
     noise_sigma: float = setting(
-        0.75, "[0, inf)", "σ at first; actions span ±1; default ou is 1.9 σ"
+        0.75,
+        "[0, inf)",
+        "the noise's first size σ, where actions span −1 to 1. "
+        "At the default noise_theta, ou noise has a standard deviation of 1.9 σ",
     )
     noise_theta: float = setting(0.15, "(0, 1]", "how fast ou noise returns to zero")
-    updates_per_step: int = setting(1, "[1, 1000]", "more make each step of a slow simulator count")
-    # Additions to plain DDPG, as pink noise is. `--preset plain` turns them all off.
+    updates_per_step: int = setting(
+        1, "[1, 1000]", "updates after each step; raise it if the simulator is slow"
+    )
+    # The rest are additions to plain DDPG, and so is pink noise. `--preset plain` turns them off.
     normalize: bool = setting(True, "", "fit the networks' inputs and Q to the task's units")
     smooth_critic: bool = setting(True, "", "ELU in place of ReLU after the critic's first layer")
     cap_rewards: bool = automatic(bool, "", "cap a huge reward until it recurs: on with normalize")
     log_costs: bool = automatic(bool, "", "learn the logarithm of large costs: on with normalize")
     clip_values: bool = automatic(bool, "", "keep Q′ within possible returns: on with normalize")
-    skip_runaways: bool = automatic(bool, "", "learn little from runaways: on with normalize")
-    recency: float = setting(3.0, "[0, 100]", "how much half a batch favours new steps; 0 is off")
+    skip_runaways: bool = automatic(
+        bool, "", "give little weight to a step after an extreme cost: on with normalize"
+    )
+    recency: float = setting(
+        3.0, "[0, 100]", "half of a batch draws the kth oldest step with weight k to this power"
+    )
     n_step: int = setting(3, "[1, 100]", "real rewards in the target, before Q′ stands in")
     noise_decay: float = setting(0.8, "[0, 1]", "share of σ that is gone after noise_steps")
     noise_steps: int = automatic(int, "[1, inf)", "steps in which σ narrows: min(25000, steps)")
     quiet_noise: float = automatic(
-        float, "(0, 1]", "the least share of σ in a quiet episode: 0.025 with normalize, or else 1"
+        float,
+        "(0, 1]",
+        "two thirds of the episodes may get less noise, down to this share of σ: "
+        "0.025 with normalize, or else 1, which is off",
     )
     tanh_penalty: float = setting(3e-4, "[0, inf)", "cost on tanh's input, against saturation")
     weight_decay: float = automatic(
-        float, "[0, 1]", "the critic's: 9000/steps, within 0.09 to 0.45"
+        float, "[0, 1]", "the critic's weight decay: 9000/steps, within 0.09 to 0.45"
     )
-    lr_decay: float = setting(0.5, "[0, 1]", "last share of the run, in which the rates fall to 0")
+    lr_decay: float = setting(
+        0.5, "[0, 1]", "the learning rates fall to 0 over this last share of the run"
+    )
     actor_every: int = setting(2, "[1, inf)", "updates between steps of the actor")
     layer_norm: bool = setting(False, "", "normalise the critic's hidden layers")
 
@@ -88,9 +107,9 @@ class Settings:
 
     def sized_for(self: AnySettings, spaces: Spaces) -> AnySettings:
         """These settings, with any widths and τ that were left open chosen for the task."""
-        # Even a linear policy needs two ReLUs for each action.
-        actor_width = max(64, 4 * spaces.act_dim)
-        # The more actions there are, the more of the critic's errors the actor can exploit. Slower
+        # Even a linear policy needs two ReLUs for each action dimension.
+        actor_width = min(max(64, 4 * spaces.act_dim), 512)
+        # With more action dimensions, the actor has more of the critic's errors to exploit. Slower
         # target networks keep those errors from feeding on themselves.
         tau = round(min(0.06, 0.4 / spaces.act_dim), 6)
         return replace(

@@ -1,6 +1,6 @@
 """A smooth activation after the critic's first layer.
 
-With ReLU alone, Q is made of flat pieces, so ∇aQ is constant on each piece and jumps between them.
+With ReLU alone, Q is piecewise linear, so ∇aQ is constant on each piece and jumps between them.
 A peak in many action dimensions then takes more pieces than the critic has. ELU gives it curves.
 """
 

@@ -46,13 +46,14 @@ class TrainingEnv:
             return start
 
     def is_first_repeated_start(self, s: Array) -> bool:
-        """Right after an evaluation, that means that both instances share one generator.
+        """Whether s is the first training start to repeat an earlier one.
 
-        Evaluation always leaves it in the same state, so training would repeat its episodes.
+        Right after scoring, that means that the training and scoring environments share a random
+        generator. Scoring always leaves it in the same state, so training would repeat itself.
         """
         replay = self.agent.replay
         starts = replay.s[np.flatnonzero(replay.age[: len(replay)] == 0)]
-        # A return to the very first start is a cycle of scenarios instead.
+        # Ignore a repeat of the very first start: it means that the scenarios come in a cycle.
         if not (starts[1:] == s.astype(np.float32)).all(axis=1).any():
             return False
         return len(np.unique(starts, axis=0)) == len(starts) > 1
@@ -73,7 +74,7 @@ class TrainingEnv:
 
 
 def random_state(env: Any) -> str:
-    """The state of the environment's `np_random` as JSON, or "" if it has none of NumPy's."""
+    """The state of the environment's `np_random` as JSON, or "" if it is not NumPy's."""
     rng = getattr(env, "np_random", None)
     if isinstance(rng, np.random.RandomState):  # as in dm_control
         return json.dumps(rng.get_state(legacy=False), default=np.ndarray.tolist)

@@ -10,7 +10,10 @@ from nn import Array
 
 
 def possible_values(replay: EpisodeReplay, rewards: Array, gamma: float) -> list[float]:
-    """Bound Q by discounting the stored rewards worst first, and best first."""
+    """The lowest and highest returns that the stored rewards could make.
+
+    Those are their discounted sums when sorted from worst to best, and from best to worst.
+    """
     worst_first = np.sort(rewards)
     best_first = worst_first[::-1]
     discounts = gamma ** np.arange(len(rewards))
@@ -24,7 +27,7 @@ def possible_values(replay: EpisodeReplay, rewards: Array, gamma: float) -> list
 
 
 def widened(limits: list[float], r: float, gamma: float, terminated: bool) -> list[float]:
-    """The limits after one more reward, which may come before the worst or the best return."""
+    """Widen the limits to include r + γ × lowest and r + γ × highest, for a new reward r."""
     lowest, highest = limits
     discount = 0 if terminated else gamma
     return [min(lowest, r + discount * lowest), max(highest, r + discount * highest)]

@@ -13,8 +13,8 @@ from ddpg_additions.n_step import EpisodeReplay
 from nn import Array, Network
 
 HIGH = 0.9  # the quantile of rewards or returns that counts as a high one
-UNIT = 0.5  # Q's unit, as a share of a typical return's distance from a high one
-LOWEST_OUTPUT = -60.0  # below this, sinh z would overflow
+UNIT = 0.5  # Q's unit is this times the typical distance of the returns from the centre
+LOWEST_OUTPUT = -60.0  # z is clipped here, to keep sinh z well clear of overflow
 LARGEST_ERROR = 1e6  # above this, the square of the gradient would overflow
 
 
@@ -43,8 +43,8 @@ class ValueScale:
         self.log = log
         self.centre = float(np.quantile(returns, HIGH))
         distances = returns - self.centre
-        # A mean would follow the few worst returns, and a median jumps once half of them succeed.
-        # The square of the mean root lies between the two.
+        # The mean distance is dominated by the few worst returns, and the median distance jumps
+        # when half of the episodes succeed. (mean √distance)² is a compromise.
         typical = np.sqrt(np.abs(distances)).mean() ** 2
         # Above the centre the scale is linear, so the unit must be large enough for a rare bonus.
         spread_above = np.maximum(distances, 0).std()

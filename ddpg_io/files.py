@@ -127,14 +127,16 @@ def fill(agent: Any, saved: Saved) -> None:
                 )
         elif isinstance(value, np.random.Generator):
             value.bit_generator.state = values[name]
-        elif not isinstance(value, np.ndarray):
-            holder[key] = untagged(values[name]) if name in values else arrays[name]
-        elif (array := arrays[name]).shape != value.shape:
-            raise DDPGError(f"the file's {name} has shape {array.shape}, not {value.shape}")
-        elif np.isfinite(array).all():
-            value[...] = array
-        else:
+        elif name in values:
+            holder[key] = untagged(values[name])
+        elif not np.isfinite(array := arrays[name]).all():
             raise damaged(f"its {name} array is not finite")
+        elif isinstance(value, np.ndarray) and array.shape == value.shape:
+            value[...] = array
+        elif isinstance(value, np.ndarray) and value.base is not None:  # of a network or a replay
+            raise DDPGError(f"the file's {name} has shape {array.shape}, not {value.shape}")
+        else:
+            holder[key] = array
     for name in sorted(unused - {"steps"}):  # an agent counts its steps in its replay
         if "." in name:
             raise DDPGError(f"this code has no place for the file's {name}")

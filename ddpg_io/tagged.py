@@ -18,7 +18,8 @@ def tagged(x: Any) -> Any:
             return {key: tagged(value) for key, value in x.items()}
         return {"__items__": [[tagged(key), tagged(value)] for key, value in x.items()]}
     if type(x) is np.ndarray and x.dtype.kind in "biufU":
-        return {"__array__": [x.tolist(), x.dtype.str], "shape": list(x.shape)}
+        shape = {} if x.size else {"shape": list(x.shape)}  # an empty list has lost its shape
+        return {"__array__": [x.tolist(), x.dtype.str], **shape}
     if isinstance(x, np.generic) and x.dtype.kind in "biufU":
         return {"__scalar__": [x.tolist(), x.dtype.str]}
     raise TypeError(f"JSON cannot hold a {type(x).__name__}")
@@ -36,7 +37,7 @@ def untagged(x: Any) -> Any:
         return dict(untagged(x["__items__"]))
     if "__array__" in x:
         array = np.array(*x["__array__"])
-        return array.reshape(x.get("shape", array.shape))  # a list loses an empty array's shape
+        return array.reshape(x.get("shape", array.shape))
     if "__scalar__" in x:
         return np.array(*x["__scalar__"])[()]
     return {key: untagged(value) for key, value in x.items()}

@@ -1,6 +1,7 @@
 """The controllers that a policy is compared with: the user's own, or else two constant actions."""
 
 import inspect
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -30,19 +31,21 @@ def default_baselines(agent: Agent, score: Score) -> dict[str, Controller]:
 
 
 def is_saved_policy(given: Any) -> bool:
-    if not isinstance(given, str | Path):
+    if not isinstance(given, str | Path) or given == "":
         return False
     return ":" not in str(given) or Path(given).expanduser().exists()
 
 
 def baseline_name(given: Any) -> str:
     """What a run records, so that it can find the baseline again when it resumes."""
-    return str(policy_file(given)) if given and is_saved_policy(given) else name_of(given)
+    return str(policy_file(given)) if is_saved_policy(given) else name_of(given)
 
 
-def own_baseline(given: Any) -> Controller:
+def own_baseline(given: Any, agent_class: type[Agent] = Agent) -> Controller:
     """A controller, its class, its name as module:function, or the path of a saved policy."""
     if is_saved_policy(given):
+        with suppress(DDPGError):  # its layers may be this class's, or the usual ones
+            return load(policy_file(given), agent_class)
         with prefix_errors(lambda: "baseline must be module:function or a saved policy"):
             return load(policy_file(given))
     found = imported_setting("the baseline", given) if isinstance(given, str) else given

@@ -17,6 +17,7 @@ PRESETS: dict[str, dict[str, Any]] = json.loads(
 EVALUATION = "eval_every", "eval_episodes", "final_episodes", "baseline"
 JSON_SETTINGS = "env_kwargs", "eval_env_kwargs"
 FREE_ON_RESUME = "steps", "checkpoint_every", *EVALUATION
+MAY_MOVE = "agent_class", "eval_env"  # a resumed run may be given them again under other names
 # What --init takes from the policy that it fine-tunes.
 INHERITED = "hidden", "critic_hidden", "smooth_critic", "layer_norm", "normalize", "gamma"
 
@@ -63,8 +64,7 @@ class Config(Settings):
     @property
     def scoring_kwargs(self) -> str:
         """The arguments of the environment that is scored in, as JSON."""
-        same_kind = not self.eval_env or self.eval_env == self.env != FROM_PYTHON
-        return arguments_text(self.env_kwargs if same_kind else "{}", self.eval_env_kwargs)
+        return arguments_text("{}" if self.eval_env else self.env_kwargs, self.eval_env_kwargs)
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self) | {name: json.loads(getattr(self, name)) for name in JSON_SETTINGS}
@@ -84,10 +84,12 @@ def new_config(chosen: dict[str, Any], task: str, start: Policy | None) -> Confi
 def resumed_config(saved: dict[str, Any], chosen: dict[str, Any], steps_done: int) -> Config:
     """The saved settings. A choice may repeat one, or set a new total, but not change another."""
     old = Config(**checked_choices(saved))
+    if not old.eval_env and chosen.get("eval_env") == old.env:  # which is how that was recorded
+        chosen = chosen | {"eval_env": ""}
     for name, value in chosen.items():
         given = json.loads(value) if name in JSON_SETTINGS else value  # in any order
-        if name in ("agent_class", "eval_env") and getattr(old, name).startswith(UNNAMED):
-            continue  # there is no name to compare with
+        if name in MAY_MOVE and getattr(old, name):
+            continue
         if name not in FREE_ON_RESUME and given != old.as_dict()[name]:
             raise DDPGError(
                 f"{name} is {getattr(old, name)} in the saved run, so it cannot resume with {value}"
@@ -97,7 +99,7 @@ def resumed_config(saved: dict[str, Any], chosen: dict[str, Any], steps_done: in
             f"steps is the run's total, so it must be at least the {steps_done} that are done, "
             f"not {steps}"
         )
-    changes = {x: chosen[x] for x in (*FREE_ON_RESUME, "agent_class", "eval_env") if x in chosen}
+    changes = {x: chosen[x] for x in (*FREE_ON_RESUME, *MAY_MOVE) if x in chosen}
     return replace(old, warmup=min(old.warmup, steps - 1), **changes)
 
 

@@ -39,6 +39,11 @@ class Environment(gym.Wrapper[Any, Any, Any, Any]):
         self.outer_limit = limit or (0 if self.inner_limit else own)
         self.space = env.observation_space
 
+    @property
+    def known_limit(self) -> int:
+        """The agent's steps in a whole episode, or 0 if that cannot be told from outside."""
+        return 0 if self.inner_limit else self.limit
+
     def __str__(self) -> str:
         kwargs = "" if self.kwargs == "{}" else f" {self.kwargs}"
         limits = [f"limit {self.outer_limit}"] if self.outer_limit else []

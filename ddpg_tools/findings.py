@@ -22,6 +22,8 @@ def warnings(agent: Agent, env: Environment, journal: Journal) -> Iterator[str]:
     names = input_names(env.space)
     yield from about_inputs(agent, names)
     yield from about_capped_rewards(agent)
+    if type(agent).mu is not Agent.mu or type(agent).act is not Agent.act:
+        yield "agent_class changes how the agent acts, but the saved policy acts by its actor alone"
     if (share := agent.fine_tuning.actor_share) < SLOW_ACTOR:
         yield (
             f"the actor learned at only {share:.2%} of its rate, as the episodes showed so little "
@@ -42,7 +44,7 @@ def warnings(agent: Agent, env: Environment, journal: Journal) -> Iterator[str]:
     if journal.start_is_better:
         yield (
             f"the fine-tuned policy scored {journal.final.mean:.5g}, below the starting policy's "
-            f"{score.mean:.5g}. So the starting policy is the result, and is in policy.npz. "
+            f"{score.mean:.5g}. So the starting policy is the result. "
             "The fine-tuned one is in checkpoint.npz"
         )
     yield from about_the_outcome(agent, score, journal.rivals)
@@ -96,8 +98,9 @@ def about_starts(agent: Agent, score: Score, baselines: dict[str, Score]) -> Ite
     identical = len(score.starts) > 1 and len({*score.starts}) == len({*score.returns}) == 1
     if identical and (trained_from != trained_from[:1]).any():
         yield (
-            "every scored episode was the same, though training's starts vary. Each is scored from "
-            "its own reset(seed=...), so let that seed choose the scenario, from self.np_random"
+            "every scored episode was the same, though training's starts vary. So the score rests "
+            "on one episode. Each is scored from its own reset(seed=...), so let that seed choose "
+            "the scenario, from self.np_random"
         )
 
 

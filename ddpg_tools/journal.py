@@ -73,7 +73,11 @@ class Journal:
         return dict(self.scores).get(step)
 
     def add_step(self, step: Step) -> None:
-        self.finished = False
+        if self.finished:  # the run is being extended, so its verdict no longer holds
+            self.finished = False
+            self.baselines = {}
+            self.failures = []
+            self.replayed_inputs = []
         self.seconds = time.monotonic() - self.started
         self.total += step.r
         self.length += 1
@@ -85,6 +89,9 @@ class Journal:
 
     def add_score(self, step: int, score: Score) -> bool:
         """Whether it is the best yet, on the starts that both of them played."""
+        if self.score_at(step):  # the same policy again, which has had its chance to be the best
+            self.scores[-1] = step, score
+            return False
         self.scores.append((step, score))
         self.unscored_episodes = 0
         best = sum(new - old for new, old in zip(score.returns, self.best, strict=False)) >= 0
@@ -99,7 +106,9 @@ class Journal:
             row |= zip(EPISODE_COLUMNS, map(fmean, columns), strict=False)
         self.episodes = []
         self.seconds = time.monotonic() - self.started
-        row |= {"step": agent.steps, "eval_return": score, "seconds": self.seconds}
+        row |= {"step": agent.steps, "seconds": self.seconds}
+        if row.get("eval_return") is None:
+            row["eval_return"] = score
         if agent.steps:
             row |= measurements(agent)
         self.rows.append(row)

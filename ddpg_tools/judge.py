@@ -58,6 +58,8 @@ class Judge:
                 cause = f"there is no score for {described(name)}, which failed: {error!r}"
                 journal.failures.append(cause)
 
+        if agent.fine_tuning.active and self.start is None:
+            journal.failures.append("start.npz is missing, so the starting policy has no score")
         if self.start is not None:
             first = journal.score_at(0)
             if first and len(first.returns) == episodes:

@@ -44,8 +44,7 @@ def train(
     """
     if not (callback is None or callable(callback)):
         raise DDPGError(f"callback must be a function of (agent, step), not {callback!r}")
-    with open_run(env, **options) as run:
-        run.from_python = True
+    with open_run(env, from_python=True, **options) as run:
         run.learn(callback)
     if run.agent.steps < run.config.steps:
         run.display.say(f"The callback stopped it at step {run.agent.steps} of {run.config.steps}")
@@ -59,6 +58,7 @@ def open_run(
     out: PathLike | None = None,
     resume: PathLike | None = None,
     quiet: bool = False,
+    from_python: bool = False,  # whether advice names a function call, or a command
     eval_env: Source | None = None,
     baseline: Controller | PathLike | None = None,
     agent_class: type[Agent] | str | None = None,
@@ -79,8 +79,9 @@ def open_run(
     if baseline is not None:
         chosen["baseline"] = baseline_name(baseline)
     if eval_env is not None:
-        chosen["eval_env"] = name_of(eval_env)
-    own = own_baseline(baseline) if chosen.get("baseline") else None
+        same = eval_env is env or name_of(eval_env) == name_of(env) != FROM_PYTHON
+        chosen["eval_env"] = "" if same else name_of(eval_env)
+    own = own_baseline(baseline, kind or Agent) if chosen.get("baseline") else None
 
     with ExitStack() as stack:
         if saved:
@@ -90,10 +91,13 @@ def open_run(
         judge = Judge(config, _scoring_env(env, eval_env, made, config, stack), own)
         stack.enter_context(one_thread())  # now that the environments have loaded their libraries
         if config.scores_at_the_end and config.baseline:
-            _prepare_baseline(judge, will_train=agent.steps < config.steps)
+            _prepare_baseline(judge, type(agent))
         path = saved or _claim_folder(target, runs, config, stack)
         display = Display(agent.steps, config.steps, quiet)
-        run = Run(config, agent, TrainingEnv(made, agent), judge, path, journal, display)
+        run = Run(
+            config, agent, TrainingEnv(made, agent), judge, path, journal, display, from_python
+        )
+        run.score_again = baseline is not None
         with run.saved_however_it_ends():
             yield run
 
@@ -138,10 +142,6 @@ def _resume(
         agent = _agent(kind, config, meta["obs_dim"], arrays["action_low"], arrays["action_high"])
         files.fill(agent, (meta, arrays))
         journal = Journal.from_saved(meta["run"])
-    if (score := journal.final) and config.scores_at_the_end and config.steps == agent.steps:
-        episodes = config.final_episodes or config.eval_episodes or len(score.returns)
-        if "baseline" in chosen or episodes != len(score.returns):
-            journal.scores.pop()  # so that the finished run is scored again
     source = config.env if source is None else source
     env = stack.enter_context(
         closing(Environment(source, config.env_kwargs, config.max_episode_steps))
@@ -162,14 +162,15 @@ def _scoring_env(
     if held_out is None and c.eval_env == FROM_PYTHON:
         raise DDPGError("this run's eval_env was a Python object: pass it again")
     with prefix_errors(lambda: "eval_env"):
-        source = (c.eval_env or source) if held_out is None else held_out
+        if c.eval_env:
+            source = c.eval_env if held_out is None else held_out
         made = Environment(source, c.scoring_kwargs, c.max_episode_steps)
         stack.enter_context(closing(made))
         env.spaces.require_same(made.spaces, "the training environment's")
     return made
 
 
-def _prepare_baseline(judge: Judge, will_train: bool) -> None:
+def _prepare_baseline(judge: Judge, kind: type[Agent]) -> None:
     """Check the baseline that was given, or else find the one that a resumed run recorded."""
     if judge.baseline is not None:
         check_baseline(judge.baseline, judge.env)
@@ -177,13 +178,12 @@ def _prepare_baseline(judge: Judge, will_train: bool) -> None:
     try:
         if judge.config.baseline.startswith(UNNAMED):
             raise DDPGError("it was a Python object")
-        judge.baseline = own_baseline(judge.config.baseline)
-    except DDPGError as error:
+        judge.baseline = own_baseline(judge.config.baseline, kind)
+    except Exception as error:  # its module may have moved, or may fail to import
         judge.missing_baseline = (
             f"your baseline is missing ({error}), so the default ones stand in. Pass it again"
         )
-        if will_train:
-            warn(judge.missing_baseline)
+        warn(judge.missing_baseline)
 
 
 def _second_instance(source: Source, env: Environment, c: Config, stack: ExitStack) -> Environment:

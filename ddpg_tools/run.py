@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from copy import deepcopy
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import fmean
@@ -51,6 +52,7 @@ class Run:
     journal: Journal
     display: Display
     from_python: bool = False  # and not from a command
+    score_again: bool = False  # even if the run has finished
     evaluating: bool = False
     request: StopRequest = field(default_factory=StopRequest)
 
@@ -89,8 +91,9 @@ class Run:
         config, journal, step = self.config, self.journal, self.agent.steps
         fine_tuning = self.agent.fine_tuning.active
         if fine_tuning:
-            with suppress(DDPGError):  # a run from before format 5 has no such file
-                self.judge.start = self.archive.open("start.npz") if step else self.agent.policy
+            self.find_the_starting_policy()
+        if not (self.path / "best.npz").exists():  # its write failed, so take the next best
+            journal.best = []
         self.introduce()
         if journal.finished and self.archive.policy_step == step < config.steps:
             self.archive.copy_policy_to(f"policy-{step}.npz")
@@ -110,6 +113,17 @@ class Run:
         if step and not journal.finished:  # the stop may have broken off an evaluation
             self.report(between_episodes=True)
 
+    def find_the_starting_policy(self) -> None:
+        if self.agent.steps == 0:
+            self.judge.start = self.agent.policy
+            return
+        # If the run has handed it back, there are two copies. Before format 5, there were none.
+        for name in ["policy.npz"] * self.journal.start_is_better + ["start.npz"]:
+            with suppress(DDPGError):
+                self.judge.start = self.archive.open(name)
+        if self.judge.start is None and "start" in self.journal.baselines:
+            self.score_again = True
+
     def introduce(self) -> None:
         config, env, step = self.config, self.env.env, self.agent.steps
         how = f"resuming from step {step}" if step else f"{config.preset} settings"
@@ -117,11 +131,15 @@ class Run:
         if self.judge.env is not env and config.has_eval_env:
             self.display.say(f"It is scored in {self.judge.env}")
         if step < config.steps:
-            self.say_plan(0 if env.inner_limit else env.limit)
+            self.say_plan(env.known_limit)
 
     def say_plan(self, length: int) -> None:
+        """`length` is that of a training episode, or 0 if it is not yet known."""
+        scored_length = self.judge.env.known_limit if self.config.has_eval_env else length
         controllers = self.judge.controllers_at_the_end(self.first_step)
-        self.display.say(schedule.plan(self.config, self.first_step, length, controllers))
+        self.display.say(
+            schedule.plan(self.config, self.first_step, length, scored_length, controllers)
+        )
         self.plan_is_complete = length > 0 or not self.config.scores_at_all
 
     # The middle
@@ -201,8 +219,9 @@ class Run:
     def finish(self) -> None:
         journal, config, say = self.journal, self.config, self.display.say
         failed_writes: list[str] = []
-        if not journal.finished or (config.scores_at_the_end and not journal.final):
-            self.score_and_save(failed_writes)
+        if not journal.finished or self.needs_another_score():
+            self.add_final_row()
+            self.save_at_the_end(failed_writes)
         self.request.stop_if_asked()
         warnings = [*failed_writes, *findings.warnings(self.agent, self.env.env, journal)]
         baselines = journal.baselines if journal.final else {}
@@ -217,17 +236,33 @@ class Run:
         if self.agent.steps == config.steps and verdict.still_rising(journal):
             say(f"The score is still rising. To go on: {self.command(steps=2 * config.steps)}")
 
-    def score_and_save(self, failed_writes: list[str]) -> None:
+    def needs_another_score(self) -> bool:
+        """Whether the run, which has finished, has been asked for a score that it lacks."""
+        config, score = self.config, self.journal.final
+        if not (config.scores_at_the_end and score):
+            return config.scores_at_the_end
+        episodes = config.final_episodes or config.eval_episodes
+        return self.score_again or episodes not in (None, len(score.returns))
+
+    def add_final_row(self) -> None:
+        """If the scoring is broken off, the journal stays as it was."""
         self.archive.policy_step = 0
-        with suppress(DDPGError):  # it is written again below, but the scoring may take long
-            self.archive.save_policy(self.agent)
+        with suppress(DDPGError):  # it is written again afterwards, but scoring may take long
+            self.archive.save_policy(self.handed_back())
         row_score = None
         if self.config.scores_at_the_end:
-            score = self.evaluate(final=True)
+            before = deepcopy(self.journal)
+            try:
+                score = self.evaluate(final=True)
+                self.judge.compare(self.agent, score, self.journal)
+            except BaseException:
+                self.journal = before
+                raise
             row_score = self.for_a_row(score)
-            self.judge.compare(self.agent, score, self.journal)
         self.display.row(self.journal.add_row(self.agent, row_score))
         self.journal.finished = True
+
+    def save_at_the_end(self, failed_writes: list[str]) -> None:
         # A command has no other way to hand over its policy, so there a failure is an error.
         with warning_if_a_write_fails(failed_writes) if self.from_python else nullcontext():
             self.archive.save_policy(self.handed_back())

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import gymnasium as gym
@@ -12,7 +12,7 @@ from ddpg_np import Agent, Step, load
 from ddpg_tools.config import FREE_ON_RESUME, PRESETS, agent_class_of
 from ddpg_tools.environment import Environment
 from ddpg_tools.folder import read_config
-from ddpg_tools.making import UNNAMED, Source, arguments_text, name_of
+from ddpg_tools.making import Source, arguments_text, name_of
 from ddpg_tools.scoring import Controller, Score, play, policy_file
 
 
@@ -27,9 +27,10 @@ class SavedRun:
             raise DDPGError(f"there is no run at {path}")
         self.name, self.folder, self.file_name = str(path), file.parent, file.name
         self.config = read_config(file.parent)
-        # `Agent` opens the policy of any subclass that has not changed the layers.
-        unnamed = self.config.agent_class.startswith(UNNAMED)
-        self.policy = load(file, Agent if unnamed else agent_class_of(self.config.agent_class))
+        self.agent_class = Agent  # it opens the policy of any subclass that has the usual layers
+        with suppress(DDPGError):
+            self.agent_class = agent_class_of(self.config.agent_class)
+        self.policy = load(file, self.agent_class)
         self.source = (self.config.eval_env or self.config.env) if env is None else env
         # Later entries win, so an environment that has both names is played as it was scored.
         known = {self.config.env: self.config.env_kwargs}

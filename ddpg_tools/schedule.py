@@ -41,28 +41,28 @@ def scores_in_training(config: Config, first_step: int, length: int) -> int:
     return count
 
 
-def plan(config: Config, first_step: int, length: int, controllers: int) -> str:
+def plan(config: Config, first_step: int, length: int, scored_length: int, controllers: int) -> str:
     """The steps that are left. The final score has this many `controllers`, with the policy.
 
-    `length` is an episode's, or 0 if that is not yet known.
+    The two lengths are those of a training episode and of a scored one, or 0 if not known.
     """
     training = config.steps - first_step
-    if not config.scores_at_the_end:
-        controllers = 0
     if not config.scores_at_all:
         return f"It will take {training:,} steps of the environment, and none to score"
-    final_episodes = config.final_episodes or config.eval_episodes
-    if not length:
+    usual = min(EPISODES, math.ceil(MOST_STEPS / scored_length)) if scored_length else EPISODES
+    fewest = math.ceil(FEWEST_STEPS / scored_length) if scored_length else 0
+    final = config.final_episodes or config.eval_episodes or max(usual, fewest)
+    episodes = controllers * final if config.scores_at_the_end else 0
+    if length:
+        episodes += scores_in_training(config, first_step, length) * (config.eval_episodes or usual)
+    if not (length and scored_length):
+        count = f"at least {episodes}" if episodes else "some"
         return (
-            f"It will take {training:,} steps to train, and at least "
-            f"{controllers * (final_episodes or EPISODES)} episodes to score. "
-            "The total follows when the first episode has ended"
+            f"It will take {training:,} steps to train, and {count} episodes to score, "
+            "whose length is not yet known"
         )
-    usual = min(EPISODES, math.ceil(MOST_STEPS / length))
-    final = final_episodes or max(usual, math.ceil(FEWEST_STEPS / length))
-    in_training = scores_in_training(config, first_step, length) * (config.eval_episodes or usual)
-    scoring = length * (in_training + controllers * final)
+    scoring = episodes * scored_length
     return (
-        f"It will take {training + scoring:,} steps of the environment, if episodes last "
-        f"{length:,}: {training:,} to train and {scoring:,} to score"
+        f"It will take {training + scoring:,} steps of the environment: {training:,} to train, and "
+        f"{scoring:,} to score, in episodes of {scored_length:,}"
     )

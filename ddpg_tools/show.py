@@ -93,8 +93,8 @@ def show() -> None:
         movie.prepare_offscreen()
     # Paths are fixed first, because an environment may change the working directory.
     plot, gif = (name and Path(name).expanduser().absolute() for name in (args.plot, args.gif))
-    baseline = own_baseline(args.baseline) if args.baseline else None
     runs = [SavedRun(name, args.env, args.env_kwargs, args.max_episode_steps) for name in args.runs]
+    baseline = own_baseline(args.baseline, runs[0].agent_class) if args.baseline else None
     for run in runs:
         run.play(args.episodes, args.start, keep=plots.EPISODES if args.plot else 0)
     print_scores(runs, baseline, args.start)

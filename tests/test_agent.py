@@ -368,6 +368,7 @@ def test_the_noise_narrows_and_then_holds(step, sigma):
         warmup=20, noise="gaussian", noise_sigma=0.1, noise_decay=0.6, noise_steps=50, quiet_noise=1
     )
     agent = Agent(1, [-1] * 2000, [1] * 2000, settings)
+    assert agent.settings.hidden == (512, 512)
     agent.replay.added = step
     assert np.std(agent.explore([0]) - agent.act([0])) == pytest.approx(sigma, rel=0.06)
 

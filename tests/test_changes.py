@@ -176,11 +176,15 @@ class Counting(Agent):
         self.actor_adam.betas = (0.9, 0.999)
         self.visits = {}
         self.actions = []
+        self.rewards = np.zeros(0)
+        self.first = np.zeros(1)
 
     def remember(self, s, a, *outcome):
         super().remember(s, a, *outcome)
         self.visits[int(s[0]), "times"] = self.visits.get((int(s[0]), "times"), 0) + 1
         self.actions.append(a)
+        self.rewards = np.append(self.rewards, outcome[0])
+        self.first = None
 
 
 def test_a_subclass_resumes_by_its_name_with_its_tuples_and_growing_containers():
@@ -190,6 +194,7 @@ def test_a_subclass_resumes_by_its_name_with_its_tuples_and_growing_containers()
     assert type(resumed) is type(whole) is Counting
     assert resumed.actor_adam.betas == (0.9, 0.999)
     assert resumed.visits == {(t, "times"): 12 for t in range(5)}
+    assert (resumed.rewards.tolist(), resumed.first) == ([1] * 60, None)
     assert repr(resumed.actions) == repr(whole.actions)
 
 
@@ -204,7 +209,16 @@ def test_a_subclass_with_no_name_must_be_given_again_and_opens_its_own_layers():
     with pytest.raises(DDPGError, match="pass it again"):
         train(Toy, resume="run")
     assert train(Toy, resume="run", steps=70, agent_class=Smooth).policy.steps == 70
-    assert train(Toy, init="run", agent_class=Smooth).policy.fine_tuning.active
+    tuned = train(Toy, init="run", baseline="run", agent_class=Smooth)
+    assert [*tuned.baselines] == ["start", "baseline"]
+
+
+def test_a_subclass_that_acts_differently_from_its_saved_policy_gets_a_warning():
+    class Halved(Agent):
+        def mu(self, s):
+            return super().mu(s) / 2
+
+    assert "the saved policy acts by its actor alone" in train(Toy, agent_class=Halved).warnings[0]
 
 
 @pytest.mark.parametrize("kind", [3, Toy, "tests.envs:Toy", "tests.envs:none", "none:A", "Agent"])

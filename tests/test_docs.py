@@ -91,6 +91,7 @@ def test_the_tutorials_table_is_memorised_and_the_held_out_score_shows_it():
     assert "Clearly better" not in out
 
 
+@pytest.mark.slow
 def test_the_process_pool_recipe():
     Path("tank.py").write_text(example("docs/tutorial.md", "class Tank"), "utf-8")
     recipe = example("docs/tutorial.md", "ProcessPoolExecutor")

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import ddpg_tools
+from ddpg_np import load
 from ddpg_tools import evaluate
 from ddpg_tools.errors import DDPGError
 from ddpg_tools.folder import read_progress
@@ -188,3 +189,19 @@ def test_instances_that_share_a_generator_do_not_repeat_training_episodes():
 
     states = seen(lambda: Shared(observe=lambda env: [Shared.rng.random()]), eval_every=10)
     assert len(set(states)) == 60
+
+
+def test_scoring_again_changes_neither_the_best_policy_nor_the_rows():
+    def reward(env):  # the second score is the best, but the last wins on the first start
+        first_start = env.np_random.bit_generator.seed_seq.entropy == 10_000
+        return len(env.received) / 100 if first_start else -abs(len(env.received) - 18)
+
+    before = scores(train(lambda: Toy(reward=reward), eval_every=20, out="run"))
+    again = train(Toy(reward=lambda env: 9), resume="run", final_episodes=1)
+    assert (again.score, scores(again), load("run/best.npz").steps) == (45, before, 40)
+
+
+def test_an_extended_run_forgets_its_old_baselines():
+    train(Toy, eval_every=20, out="run")
+    options = {"steps": 200, "final_episodes": 0, "callback": lambda agent, _: agent.steps == 100}
+    assert train(resume="run", **options).baselines == {}

@@ -43,6 +43,7 @@ from tests.envs import Toy, train
         (critic, "--updates 2 --seeds 1", "the actor learning"),
     ],
 )
+@pytest.mark.slow
 def test_a_table_and_if_possible_a_figure(call, experiment, arguments, expected):
     _, out, _ = call(experiment.main, *arguments.split(), "--plot", "figure.png")
     assert expected in out
@@ -129,6 +130,7 @@ def test_the_true_slope_is_the_linear_quadratic_one():
     assert_allclose(critic.true_slope(actor, s), expected, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_the_critics_slope_comes_to_agree_with_the_true_one():
     early, late = critic.follow(0, [1, 1500], seed=0)
     assert early[0] < 0.5

@@ -1,5 +1,8 @@
 """Fine-tuning does no harm where nothing has changed, and follows a real change."""
 
+import itertools
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -52,6 +55,7 @@ def test_the_same_task_in_any_reward_units_does_not_spoil_the_policy(good, lengt
 
 
 @pytest.mark.parametrize("length", [20, 200, 1000])
+@pytest.mark.slow
 def test_with_no_learning_the_fits_leave_the_policy_unchanged(good, length):
     still = {"actor_lr": 0, "critic_lr": 0, "steps": 1000, "warmup": 300, "updates_per_step": 1}
     tuned = train(Tracking(length), init=good, **still, **QUIET).policy
@@ -166,3 +170,34 @@ def test_a_better_policy_is_handed_back_and_compared_with_its_start(capsys):
     assert result.score == pytest.approx(np.mean(evaluate(result.folder, Mimic)))
     assert "Clearly better than the starting policy" in capsys.readouterr().out
     assert result.warnings == []
+
+
+@pytest.mark.parametrize("stop_at", [50, 700], ids=["scoring the policy", "scoring a baseline"])
+def test_a_second_scoring_that_is_broken_off_leaves_the_starting_policy(good, stop_at):
+    class Interrupted(Tracking):
+        def step(self, action):
+            if next(clock) == stop_at:
+                raise KeyboardInterrupt
+            return super().step(action)
+
+    clock = itertools.count()
+    train(Tracking(50), init=good, **SPOILED)
+    with pytest.raises(KeyboardInterrupt):
+        train(Interrupted(50), resume="run", final_episodes=12)
+    assert cost(load("run/policy.npz")) == cost(good)
+    result = train(Tracking(50), resume="run")
+    assert result.evaluation.returns == evaluate(good, Tracking(50), 12)
+
+
+def test_the_handed_back_policy_survives_the_loss_of_its_first_copy(good):
+    train(Tracking(50), init=good, **SPOILED)
+    Path("run/start.npz").unlink()
+    assert cost(train(Tracking(50), resume="run").policy) == cost(good)
+    assert cost(load("run/policy.npz")) == cost(good)
+
+
+def test_an_inherited_scale_of_q_is_used_even_if_nothing_is_fitted():
+    options = {"steps": 200, "preset": "plain", **QUIET}
+    first = train(Tracking(20, gain=100), log_costs=True, **options).policy
+    tuned = train(Tracking(20, gain=100), init=first, **options).policy
+    assert abs(tuned.q([0, 0.5], [0])) < 10 * abs(first.q([0, 0.5], [0]))

@@ -133,3 +133,23 @@ def test_recorded_data_is_told_from_values_that_merely_repeat(name, trained):
     replay = Replay(200 * trained, 1, 1)
     replay.s[:, 0], replay.added = draw(rng, trained), 200 * trained
     assert replayed_inputs(draw(rng, 10)[:, None], replay) == ([0] if name in RECORDED else [])
+
+
+def test_the_same_environment_keeps_its_arguments_however_it_is_named():
+    def local(length=5):
+        return paying(length=length)
+
+    assert train(local, env_kwargs={"length": 3}, eval_env=local).score == 3
+    result = train("Pendulum-v1", env_kwargs={"g": 2}, eval_env="Pendulum-v1")
+    assert result.score == train("Pendulum-v1", env_kwargs={"g": 2}).score
+
+
+def test_a_held_out_environment_may_be_given_again_under_another_name():
+    train(Toy, eval_env=other, out="run")
+    assert train(resume="run", steps=70, eval_env=lambda: other()).score == 35
+
+
+def test_the_total_of_steps_counts_the_held_out_episodes(capsys):
+    held_out = Toy(length=0)
+    train(Toy, eval_env=gym.wrappers.TimeLimit(held_out, 40))
+    assert f"It will take {60 + len(held_out.received):,} steps" in capsys.readouterr().out

@@ -111,6 +111,7 @@ def test_a_solution_passes_every_stage_and_learns_pendulum(checked):
     assert (status, out.count(": passed")) == (0, 11)
 
 
+@pytest.mark.slow
 def test_an_agent_that_does_not_learn_fails_the_last_stage(checked, monkeypatch):
     monkeypatch.setattr("homework.loop.PENDULUM_STEPS", 1010)
     status, out, _ = checked(last=11)
@@ -118,6 +119,7 @@ def test_an_agent_that_does_not_learn_fails_the_last_stage(checked, monkeypatch)
 
 
 @pytest.mark.parametrize("written", range(len(ANSWERS)))
+@pytest.mark.slow
 def test_it_names_the_first_function_that_is_missing(checked, written):
     status, out, _ = checked(written=written)
     assert status == 1
@@ -204,6 +206,7 @@ def test_it_names_the_first_function_that_is_missing(checked, written):
         ("s = after", "s = s2", "the last episode's end"),
     ],
 )
+@pytest.mark.slow
 def test_a_classic_mistake_is_named(checked, old, new, named):
     status, out, _ = checked(old, new, last=last_stage_needed(old))
     assert status == 1
@@ -227,6 +230,7 @@ def test_a_classic_mistake_is_named(checked, old, new, named):
         ("if t >= warmup:", "if t % 2:", "Expected 300 calls of update, and got 225"),
     ],
 )
+@pytest.mark.slow
 def test_another_mistake_is_described(checked, old, new, message):
     status, out, _ = checked(old, new)
     assert (status, message in out) == (1, True)

@@ -46,6 +46,7 @@ def test_the_reference_controller_beats_a_weaker_gain(plant):
     assert ratio(0.7) > 1.01
 
 
+@pytest.mark.slow
 def test_a_rare_loss_counts_in_full():
     def reward(env):  # 2% of the steps lose 100, so the mean is −3
         return -1 - 100 * (len(env.received) % 50 == 0) + env.np_random.uniform(-0.01, 0.01)
@@ -91,6 +92,7 @@ def test_a_cost_that_jumps_as_a_target_does_is_no_runaway():
     assert (weights == 1).all()
 
 
+@pytest.mark.slow
 def test_q_is_in_the_users_units_for_every_action():
     env = Toy(observe=lambda env: [0], reward=lambda env: -abs(env.received[-1][0]), length=1)
     agent = learn(env, 2000, gamma=0, quiet_noise=1, noise_decay=0)
@@ -113,6 +115,7 @@ def test_a_task_of_the_suite_is_learned_on_most_seeds(name, most):
     assert (first and second) or (first != second and next(results))
 
 
+@pytest.mark.slow
 def test_gamma_1_learns_a_task_that_ends_at_a_goal():
     agent = learn(Homing(), 2000, gamma=1)
     best = np.mean(ddpg_tools.evaluate(lambda s: -5 * s, Homing, 30))

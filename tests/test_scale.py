@@ -159,17 +159,20 @@ def test_the_task_is_learned(name):
     [lambda t: t >= 1850, lambda t: t >= 1400, lambda t: t == 50 or t >= 1850],
     ids=["at the end", "late", "having flickered"],
 )
+@pytest.mark.slow
 def test_an_irrelevant_flag_that_comes_on_does_not_spoil_the_policy(flag):
     policy = ddpg_tools.train(Mimic(observe=lambda x, t: [x, flag(t)]), steps=2000, **QUIET).policy
     assert error(policy, lambda x: [x, 1]) < error(policy, lambda x: [x, 0]) + 0.01 < 0.1
 
 
+@pytest.mark.slow
 def test_a_rare_flag_that_matters_is_used():
     env = Mimic(draw=lambda x, t: 1.0 * (x > 0.96))
     policy = ddpg_tools.train(env, steps=3000, **QUIET).policy
     assert_allclose([policy.act([0]), policy.act([1])], [[0], [0.7]], atol=0.15)
 
 
+@pytest.mark.slow
 def test_a_doubled_run_fits_its_scales_again():
     def env(size):
         return Mimic(observe=lambda x, t: [size * x, t % 7])

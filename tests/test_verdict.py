@@ -187,7 +187,9 @@ def test_a_resumed_run_finds_its_baseline_or_says_that_ours_stand_in(call):
     assert [*train(Toy, resume="unnamed", steps=70, baseline=Ramp).baselines] == ["baseline"]
 
 
-@pytest.mark.parametrize("baseline", [3, "pid", "pid.py:f", "nowhere:f", ":f", "tests.envs:none"])
+@pytest.mark.parametrize(
+    "baseline", [3, np.zeros(2), "pid", "pid.py:f", "nowhere:f", ":f", "tests.envs:none"]
+)
 def test_a_bad_baseline_is_refused_before_training(baseline):
     with pytest.raises(DDPGError, match="baseline"):
         train(Toy, baseline=baseline)
