@@ -106,9 +106,9 @@ def about_starts(agent: Agent, score: Score, baselines: dict[str, Score]) -> Ite
 
 def about_the_outcome(agent: Agent, score: Score, rivals: dict[str, Score]) -> Iterator[str]:
     better, too_close = verdict.unbeaten(score, rivals)
-    # Holding level with the starting policy is no fault. Nor is winning all of too few episodes.
-    too_close = [name for name in too_close if name != "start"]
-    if len(score.returns) < verdict.FEWEST_EPISODES:
+    # A tie with these two is no sign of a fault, since either may be the best policy there is.
+    too_close = [name for name in too_close if name not in ("start", "constant")]
+    if len(score.returns) < verdict.FEWEST_EPISODES:  # then a higher mean has to do
         too_close = [name for name in too_close if rivals[name].mean >= score.mean]
     if not (better or too_close):
         return

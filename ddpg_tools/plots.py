@@ -91,7 +91,7 @@ def overview(runs: Sequence[SavedRun], inputs: Sequence[str] = ()) -> "Figure":
     saturation.set(ylabel=f"share past {SATURATED:.0%} of a bound")
     for axes in learning, critic, saturation:
         axes.locator_params(axis="x", nbins=5)
-    learning.legend(loc="best")
+    learning.legend(loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=2, fontsize=8)
     critic.legend(loc="upper left")
     draw_episode(bottom, panels, " (first run)" if len(runs) > 1 else "")
     return figure

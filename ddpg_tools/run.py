@@ -135,7 +135,7 @@ class Run:
 
     def say_plan(self, length: int) -> None:
         """`length` is that of a training episode, or 0 if it is not yet known."""
-        scored_length = self.judge.env.known_limit if self.config.has_eval_env else length
+        scored_length = self.judge.env.known_limit or length
         controllers = self.judge.controllers_at_the_end(self.first_step)
         self.display.say(
             schedule.plan(self.config, self.first_step, length, scored_length, controllers)

@@ -64,5 +64,5 @@ def plan(config: Config, first_step: int, length: int, scored_length: int, contr
     scoring = episodes * scored_length
     return (
         f"It will take {training + scoring:,} steps of the environment: {training:,} to train, and "
-        f"{scoring:,} to score, in episodes of {scored_length:,}"
+        f"{scoring:,} to score, if a scored episode lasts {scored_length:,}"
     )

@@ -56,7 +56,8 @@ def comparison_line(score: Score, baselines: dict[str, Score]) -> str:
     """One of three outcomes. The baseline that the policy does worst against decides it."""
 
     def listed(names: Iterable[str]) -> str:
-        return " and ".join(f"{described(name)} ({baselines[name].mean:.5g})" for name in names)
+        *others, last = (f"{described(name)} ({baselines[name].mean:.5g})" for name in names)
+        return f"{', '.join(others)} and {last}" if others else last
 
     better, too_close = unbeaten(score, baselines)
     if better:

@@ -62,8 +62,7 @@ def test_ending_early_shows_in_the_score_and_no_cause_is_guessed(last, capsys):
 
 def test_a_policy_that_does_no_better_than_nothing_is_told_so_with_an_address(capsys):
     *_, warning = learn(Deaf).warnings
-    assert "not clearly better than mid-range actions or its own mean" in warning
-    assert "held constant. See " in warning  # with no guess at a cause
+    assert "not clearly better than mid-range actions. See " in warning  # with no guess at a cause
     assert "It does not learn" in Path(warning.rpartition("See ")[2]).read_text("utf-8")
     assert "still rising" not in capsys.readouterr().out
 
@@ -126,10 +125,9 @@ def test_baselines_play_the_same_episodes_as_the_policy(monkeypatch):
 
 def test_a_constant_policy_is_not_praised_though_it_beats_mid_range(capsys):
     result = train(paid_for_acting, eval_episodes=10, callback=lambda agent, step: saturate(agent))
-    (warning,) = result.warnings
-    assert warning.startswith("the policy is not clearly better than its own mean action")
+    assert result.warnings == []  # here, a constant is the best policy
     assert verdict.clearly_better(result.evaluation, result.baselines["mid-range"])
-    assert "Clearly better" not in capsys.readouterr().out
+    assert "Too close to say whether it is better than its own mean" in capsys.readouterr().out
 
 
 def test_the_constant_baseline_holds_the_mean_of_the_scored_actions():
