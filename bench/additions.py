@@ -33,7 +33,7 @@ LESSONS = {
     "scaling": Lesson("oven", {"normalize": False}),
     "log-costs": Lesson("mass", {"log_costs": False}),
     "pink-noise": Lesson("goal", {"noise": "gaussian"}),
-    "smooth-critic": Lesson("rooms-20", {"smooth_critic": False}),
+    "smooth-critic": Lesson("rooms-40", {"smooth_critic": False}),
     "reward-cap": Lesson("spike", {"cap_rewards": False}),
 }
 
