@@ -13,7 +13,7 @@ from nn import Array
 
 WIDEN_AT = 3  # widen an input's range when its readings reach this many times the old radius
 RECENTRE_AT = 30  # and move the range's middle when they reach this many times
-ENOUGH_EPISODES = 30  # after this many, assume that the whole of the new task has been seen
+ENOUGH_EPISODES = 20  # after this many, assume that the whole of the new task has been seen
 ENOUGH_STEPS = 2000  # after this many, assume that the range of its rewards has been seen
 BINS = 20  # an input's old range is cut into this many, to measure how much of it has been seen
 

@@ -23,13 +23,13 @@ from tests.envs import ROOT, Toy, output_of, train
 def test_the_command_learns_pendulum_and_one_policy_has_one_score(call):
     out = output_of(ROOT / "train.py", "--steps", 6000, "--out", "run")
     assert "\r" not in out  # a pipe gets plain lines
-    _, _, first_row, *_, last_row, score, comparison, _ = out.splitlines()
+    _, _, _, first_row, *_, last_row, score, comparison, _ = out.splitlines()
     mean = np.mean(evaluate("run", "Pendulum-v1"))
     assert float(first_row.split()[1]) < -800 < -200 < mean
     assert score.startswith(f"Score: {mean:.5g} ± ")
     assert f" {mean:.5g} " in last_row
     assert f" {mean:.5g} " in call(show, "run")[1]
-    assert comparison.startswith("Clearly better than mid-range actions (-1071.7) and random")
+    assert comparison.startswith("Clearly better than mid-range actions (-1071.7) and its own")
 
 
 def test_a_terminal_shows_the_time_left(monkeypatch, capsys):

@@ -107,7 +107,7 @@ def test_a_fine_tuning_that_is_stopped_resumes_to_the_same_bits(good):
         (np.linspace(-1.69, 1.69, 60), 1, 1),
         (np.linspace(0.01, 1.69, 60), 1, 0.5**2),
         (np.repeat([-1.69, 0.01, 1.69], 20), 3, (3 / 20) ** 2),
-        (np.zeros(60), 15, (15 / 30) ** 2),
+        (np.zeros(60), 15, (15 / 20) ** 2),
     ],
     ids=["the whole range", "half of it", "three targets", "many episodes"],
 )
