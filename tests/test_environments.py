@@ -143,6 +143,7 @@ def test_rewards_of_any_numeric_kind(reward):
     [((0, 1), 1, 10), ((1, 0), 1, 1), ((1, 1), 1, 1), ((0, 1), 1000, 10_000)],
     ids=["truncated", "terminated", "both", "in the environment's units"],
 )
+@pytest.mark.slow
 def test_only_termination_stops_the_bootstrap(ends, reward, q):
     env = Toy(observe=lambda env: [0], reward=lambda env: reward, length=1, ends=ends)
     result = train(env, steps=600, gamma=0.9, tau=0.5, critic_lr=0.03, lr_decay=0.5)

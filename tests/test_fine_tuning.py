@@ -94,6 +94,7 @@ def test_fine_tuning_on_an_input_that_has_left_its_old_range():
     assert error(tuned, lambda x: [x + 100]) < 0.05
 
 
+@pytest.mark.slow
 def test_a_fine_tuning_that_is_stopped_resumes_to_the_same_bits(good):
     options = {"init": good, "steps": 400, **QUIET}
     train(Tracking(100), out="run", callback=lambda agent, step: agent.steps == 300, **options)

@@ -77,6 +77,7 @@ def test_a_finished_run_keeps_its_score(name):
     assert resume(name).score == pytest.approx(EXPECTED[name]["final"])
 
 
+@pytest.mark.slow
 def test_a_run_without_the_newer_columns_plots_before_and_after_it_resumes():
     pytest.importorskip("matplotlib")
     plot(SAVED / "default", "before.png")

@@ -236,6 +236,7 @@ def test_another_mistake_is_described(checked, old, new, message):
     assert (status, message in out) == (1, True)
 
 
+@pytest.mark.slow
 def test_the_example_is_the_smallest_that_shows_the_mistake(checked):
     assert re.search(r"got = .*of shape \(1, 1\)", checked("agent.gamma * (1", "(1")[1])
     assert re.search(r"expected = .*of shape \(1, 2\)", checked(" * (1 - batch.terminated)", "")[1])
@@ -309,6 +310,7 @@ def test_a_file_that_cannot_be_run_still_gets_a_report(checked):
     assert "SyntaxError" in json.loads(out)["stages"][0]["message"]
 
 
+@pytest.mark.slow
 def test_the_students_file_trains_itself_and_draws_what_it_learned():
     write_solution()
     out = output_of("mine.py", "balance", "--steps", 1100)

@@ -64,6 +64,7 @@ class Quitting(Toy):
 
 
 @pytest.mark.parametrize("reward", [-100, -1, 1, 100])
+@pytest.mark.slow
 def test_whether_ending_is_good_follows_the_sign_of_the_users_own_rewards(reward):
     env = Quitting(observe=lambda env: [0], reward=lambda env: reward)
     assert (learn(env, 800, hidden=(16, 16)).act([0])[0] > 0) == (reward < 0)
@@ -142,6 +143,7 @@ OFF = {name: x for name, x in PRESETS["plain"].items() if x != getattr(Settings(
 
 
 @pytest.mark.parametrize("change", [*OFF.items(), ("layer_norm", True)], ids=str)
+@pytest.mark.slow
 def test_no_setting_is_ignored(change):
     def weights(**settings):
         plant = Plant([[1.15]], [[0.5]], [1], [0.1], length=50)
@@ -168,6 +170,7 @@ def test_an_addition_has_its_effect_on_plain_ddpg_too(addition):
     assert weights(**other) != weights(**other, **addition)
 
 
+@pytest.mark.slow
 def test_the_tools_learn_as_an_own_loop_does_while_runaways_are_skipped():
     plant, small = Plant([[1.15]], [[0.5]], [1], [0.1], length=100), {"hidden": (8,), "steps": 1200}
     ours, theirs = learn(plant, **small), ddpg_tools.train(plant, quiet=True, **small).policy

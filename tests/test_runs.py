@@ -111,6 +111,7 @@ def uninterrupted(tmp_path_factory):
 
 @posix
 @pytest.mark.parametrize("name", ["SIGKILL", "SIGINT", "SIGTERM"])
+@pytest.mark.slow
 def test_a_stopped_run_resumes_to_identical_bits(uninterrupted, name):
     process = python(ROOT / "train.py", *FLAGS, "--out", "my run", "--checkpoint-every", 800)
     next(line for line in process.stdout if line.split()[0] == "1000")
@@ -305,6 +306,7 @@ def test_a_file_that_cannot_be_replaced_for_a_while_does_not_end_the_run(monkeyp
 
 
 @posix
+@pytest.mark.slow
 def test_with_room_for_the_policy_alone_it_is_written_and_no_older_one_replaces_it():
     import resource
 

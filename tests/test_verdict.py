@@ -51,6 +51,7 @@ def test_a_good_run_ends_in_three_lines_and_its_result_holds_the_baselines(capsy
 
 
 @pytest.mark.parametrize("last", [-3, 10])
+@pytest.mark.slow
 def test_ending_early_shows_in_the_score_and_no_cause_is_guessed(last, capsys):
     result = learn(lambda: Ending(last))
     assert "over 200 episodes of 1 steps, 100% terminated" in capsys.readouterr().out
@@ -112,6 +113,7 @@ def test_episodes_are_compared_in_pairs():
 
 @pytest.mark.parametrize("count", [1, 2, 3, 5, 6, 10, 30])
 @pytest.mark.parametrize("noise", ["standard_normal", "standard_cauchy", "standard_exponential"])
+@pytest.mark.slow
 def test_pure_noise_is_rarely_called_clearly_better(count, noise):
     trials = getattr(np.random.default_rng(count), noise)((400, 2, count)).tolist()
     assert np.mean([verdict.clearly_better(Score(x), Score(y)) for x, y in trials]) < 0.05
