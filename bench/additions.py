@@ -14,6 +14,7 @@ from ddpg_tools.config import PRESETS
 from ddpg_tools.display import print_table
 from ddpg_tools.errors import report_errors
 from ddpg_tools.figures import BLUE, GREY, RED
+from ddpg_tools.plots import draw_curve
 from ddpg_tools.process import one_thread
 from experiments import common
 from nn import Array
@@ -53,8 +54,8 @@ def draw(title: str, steps: int, curves: dict[str, Array], figure: "Figure") -> 
     axes = figure.subplots()
     x = steps // POINTS * np.arange(1, POINTS + 1)
     for (label, runs), colour in zip(curves.items(), [BLUE, RED, GREY], strict=True):
-        axes.plot(x, np.median(runs, axis=0), "o-", color=colour, ms=3, label=label)
-        axes.fill_between(x, runs.min(axis=0), runs.max(axis=0), color=colour, alpha=0.15, lw=0)
+        draw_curve(axes, x, runs, colour, "o-")
+        axes.lines[-1].set_label(label)
     axes.set_yscale("symlog", linthresh=1)
     axes.set(title=title, xlabel="environment steps", ylabel="shortfall (%), lower is better")
     figure.legend(loc="outside lower center", ncols=3)

@@ -74,13 +74,19 @@ def products(network: Network, m: int) -> float:
     return seconds(lambda: [W.dot(x) for W, x in pairs], 1000)
 
 
+def episode_seconds(env: Cheap) -> float:
+    """The environment's own time for one episode."""
+    a = env.action_space.sample()
+    return seconds(lambda: [env.reset(), *(env.step(a) for _ in range(LENGTH))])
+
+
 def command(*arguments: object) -> float:
     return seconds(lambda: finish(start(arguments, threads=1)))
 
 
 def stepping(env: Cheap, agent: Agent, out: Path) -> Iterator[Timing]:
     s, a, m = env.states[0], env.action_space.sample(), agent.batch_size
-    env_step = seconds(lambda: [env.reset(), *(env.step(a) for _ in range(LENGTH))]) / LENGTH
+    env_step = episode_seconds(env) / LENGTH
     act, policy = products(agent.actor, 1), agent.policy
     yield "act", seconds(lambda: policy.act(s), 1000), act
     yield "q", seconds(lambda: policy.q(s, a), 1000), products(agent.critic, 1)
@@ -130,8 +136,7 @@ def storing(agent: Agent, run: Path) -> Iterator[Timing]:
 
 def judging(env: Cheap, agent: Agent, out: Path) -> Iterator[Timing]:
     """A score's floor is the environment's steps and the actor's matrix products."""
-    a = env.action_space.sample()
-    episode = seconds(lambda: [env.reset(), *(env.step(a) for _ in range(LENGTH))])
+    episode = episode_seconds(env)
     score = 10 * (episode + LENGTH * products(agent.actor, 1))
 
     def verdict(name: str, **options: Any) -> float:

@@ -40,6 +40,11 @@ def reference_and_gain(make: Callable[[], GymEnv], reference: Any) -> tuple[floa
     return best, min(gains) if min(gains) > 0 else gains[0]  # a constant may itself be the best
 
 
+def shortfall(make: Callable[[], GymEnv], act: Act, best: float, unit: float) -> float:
+    """How far the mean return of `act` is below `best`, in percent of `unit`."""
+    return 100 * (best - mean_return(make, act)) / unit
+
+
 def trial(
     case: Case, seed: int, share: float, peer: str | None, options: dict[str, Any]
 ) -> tuple[float, float]:

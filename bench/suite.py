@@ -208,8 +208,7 @@ def yardstick(name: str) -> tuple[float, float]:
 def shortfall(name: str, act: Act) -> float:
     if name in PLANTS:
         return 100 * (cost_ratio(act, PLANTS[name], STARTS) - 1)
-    best, whole = yardstick(name)
-    return 100 * (best - known.mean_return(scored_task(name), act)) / whole
+    return known.shortfall(scored_task(name), act, *yardstick(name))
 
 
 TASKS: dict[str, tuple[Callable[[], Any], int]] = {  # what makes each, and its steps

@@ -94,8 +94,7 @@ def yardstick(name: str) -> tuple[float, float]:
 
 
 def shortfall(name: str, act: known.Act) -> float:
-    best, gain = yardstick(name)
-    return 100 * (best - known.mean_return(partial(replace, MODELS[name]), act)) / gain
+    return known.shortfall(partial(replace, MODELS[name]), act, *yardstick(name))
 
 
 def main() -> None:

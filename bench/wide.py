@@ -125,8 +125,7 @@ def yardstick(name: str) -> tuple[float, float]:
 
 
 def shortfall(name: str, act: known.Act) -> float:
-    best, gain = yardstick(name)
-    return 100 * (best - known.mean_return(TASKS[name][0], act)) / gain
+    return known.shortfall(TASKS[name][0], act, *yardstick(name))
 
 
 CASES = {

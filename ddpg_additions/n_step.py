@@ -51,6 +51,10 @@ class EpisodeReplay(Replay):
         """For each of `rows`, the row at which its episode began."""
         return (rows - self.age[rows]) % len(self)
 
+    def starting_states(self) -> Array:
+        """The first state of every stored episode, one in each row."""
+        return self.s[np.flatnonzero(self.age[: len(self)] == 0)]
+
     def horizon(self, gamma: float) -> float:
         """The effective horizon, 1 / (1 − γ (1 − p)), where a share p of the steps terminate."""
         p = float(self.terminated[: len(self)].mean())

@@ -51,8 +51,7 @@ class TrainingEnv:
         Right after scoring, that means that the training and scoring environments share a random
         generator. Scoring always leaves it in the same state, so training would repeat itself.
         """
-        replay = self.agent.replay
-        starts = replay.s[np.flatnonzero(replay.age[: len(replay)] == 0)]
+        starts = self.agent.replay.starting_states()
         # Ignore a repeat of the very first start: it means that the scenarios come in a cycle.
         if not (starts[1:] == s.astype(np.float32)).all(axis=1).any():
             return False

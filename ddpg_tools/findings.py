@@ -93,8 +93,7 @@ def about_starts(agent: Agent, score: Score, baselines: dict[str, Score]) -> Ite
             "the same seed gave different starts, so scores cannot be repeated. If the "
             "environment draws from self.np_random, its reset must call super().reset(seed=seed)"
         )
-    replay = agent.replay
-    trained_from = replay.s[np.flatnonzero(replay.age[: len(replay)] == 0)]
+    trained_from = agent.replay.starting_states()
     identical = len(score.starts) > 1 and len({*score.starts}) == len({*score.returns}) == 1
     if identical and (trained_from != trained_from[:1]).any():
         yield (
