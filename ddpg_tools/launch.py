@@ -97,7 +97,7 @@ def open_run(
         run = Run(
             config, agent, TrainingEnv(made, agent), judge, path, journal, display, from_python
         )
-        run.score_again = baseline is not None
+        run.baseline_was_passed = baseline is not None
         with run.saved_however_it_ends():
             yield run
 

@@ -52,7 +52,7 @@ class Run:
     journal: Journal
     display: Display
     from_python: bool = False  # and not from a command
-    score_again: bool = False  # even if the run has finished
+    baseline_was_passed: bool = False  # in this call, and not just recorded by an earlier one
     evaluating: bool = False
     request: StopRequest = field(default_factory=StopRequest)
 
@@ -121,8 +121,6 @@ class Run:
         for name in ["policy.npz"] * self.journal.start_is_better + ["start.npz"]:
             with suppress(DDPGError):
                 self.judge.start = self.archive.open(name)
-        if self.judge.start is None and "start" in self.journal.baselines:
-            self.score_again = True
 
     def introduce(self) -> None:
         config, env, step = self.config, self.env.env, self.agent.steps
@@ -237,12 +235,14 @@ class Run:
             say(f"The score is still rising. To go on: {self.command(steps=2 * config.steps)}")
 
     def needs_another_score(self) -> bool:
-        """Whether the run, which has finished, has been asked for a score that it lacks."""
+        """Whether the run, which has finished, lacks the score that it should now give."""
         config, score = self.config, self.journal.final
         if not (config.scores_at_the_end and score):
             return config.scores_at_the_end
         episodes = config.final_episodes or config.eval_episodes
-        return self.score_again or episodes not in (None, len(score.returns))
+        other_episodes = episodes not in (None, len(score.returns))
+        start_is_lost = self.judge.start is None and "start" in self.journal.baselines
+        return other_episodes or self.baseline_was_passed or start_is_lost
 
     def add_final_row(self) -> None:
         """If the scoring is broken off, the journal stays as it was."""

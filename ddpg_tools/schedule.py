@@ -1,9 +1,10 @@
 """When a run scores its policy, and how many steps of the environment that will take."""
 
+import itertools
 import math
 
 from ddpg_tools.config import Config
-from ddpg_tools.scoring import EPISODES, FEWEST_STEPS, MOST_STEPS
+from ddpg_tools.scoring import EPISODES, is_enough_by_default
 
 EPISODES_BETWEEN_SCORES = 40  # by default, at least this many training episodes separate two scores
 # To say whether the score is still rising, a run needs one from between these shares of its steps.
@@ -41,6 +42,13 @@ def scores_in_training(config: Config, first_step: int, length: int) -> int:
     return count
 
 
+def default_episodes(length: int, final: bool) -> int:
+    """How many episodes a default score plays, if each has this length. 0 means not known."""
+    if not length:
+        return EPISODES
+    return next(n for n in itertools.count(1) if is_enough_by_default(n, n * length, final))
+
+
 def plan(config: Config, first_step: int, length: int, scored_length: int, controllers: int) -> str:
     """The steps that are left. The final score has this many `controllers`, with the policy.
 
@@ -49,12 +57,11 @@ def plan(config: Config, first_step: int, length: int, scored_length: int, contr
     training = config.steps - first_step
     if not config.scores_at_all:
         return f"It will take {training:,} steps of the environment, and none to score"
-    usual = min(EPISODES, math.ceil(MOST_STEPS / scored_length)) if scored_length else EPISODES
-    fewest = math.ceil(FEWEST_STEPS / scored_length) if scored_length else 0
-    final = config.final_episodes or config.eval_episodes or max(usual, fewest)
+    in_training = config.eval_episodes or default_episodes(scored_length, final=False)
+    final = config.final_episodes or config.eval_episodes or default_episodes(scored_length, True)
     episodes = controllers * final if config.scores_at_the_end else 0
     if length:
-        episodes += scores_in_training(config, first_step, length) * (config.eval_episodes or usual)
+        episodes += scores_in_training(config, first_step, length) * in_training
     if not (length and scored_length):
         count = f"at least {episodes}" if episodes else "some"
         return (

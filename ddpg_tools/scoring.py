@@ -80,6 +80,12 @@ class Player:
         return self.env.spaces.within_bounds(self.function(self.env.as_given))
 
 
+def is_enough_by_default(episodes: int, steps: int, extend_short_episodes: bool) -> bool:
+    """Whether a score that was given no number of episodes ends here."""
+    fewest_steps = FEWEST_STEPS if extend_short_episodes else 0
+    return steps >= MOST_STEPS or (episodes >= EPISODES and steps >= fewest_steps)
+
+
 def play(
     controller: Controller,
     env: Environment,
@@ -93,7 +99,6 @@ def play(
     score = Score()
     # An outer wrapper may run on past the time limit, so that is no place to cut an episode.
     longest = max(LONGEST_EPISODE, 100 * env.limit)
-    fewest_steps = FEWEST_STEPS if extend_short_episodes else 0
     sum_of_actions = np.zeros(env.spaces.low.shape)
     episode, t, steps = first, 0, 0
     with _isolated(), prefix_errors(lambda: f"evaluation episode {episode}, step {t + 1}"):
@@ -115,7 +120,7 @@ def play(
             score.lengths.append(t + 1)
             score.terminated.append(terminated)
             score.cut_short |= not (terminated or truncated)
-            enough = steps >= MOST_STEPS or (played >= EPISODES and steps >= fewest_steps)
+            enough = is_enough_by_default(played, steps, extend_short_episodes)
             if stop or (played == episodes if episodes else enough):
                 break
     score.mean_action = (sum_of_actions / steps).ravel().tolist()
